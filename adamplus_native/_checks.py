@@ -1,0 +1,35 @@
+"""Checks of user input that every part shares."""
+
+import math
+import numbers
+
+import numpy as np
+
+from ._typing import Floats
+
+
+def as_floats(value: object, name: str) -> Floats:
+    """A float64 copy, or an error that names the argument."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "cSU":
+            return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers in a regular shape: {error}") from None
+    raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
+
+
+def as_count(value: object, name: str, least: int = 0) -> int:
+    """A whole number, which may be written 1e4."""
+    if isinstance(value, numbers.Real) and math.isfinite(value):
+        count = math.floor(value)
+        if count == value and count >= least:
+            return int(count)
+    raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
+
+
+def as_number(value: object, name: str, low: float = 0, high: float = math.inf) -> float:
+    """A float in [low, high)."""
+    if isinstance(value, numbers.Real) and low <= float(value) < high:
+        return float(value)
+    raise ValueError(f"{name} must be a number in [{low:g}, {high:g}), got {value!r}")

@@ -1,0 +1,55 @@
+"""What the search knows of an objective and its constraints, whatever their kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from _adamplus_native import float32, float64
+
+from .._typing import Floats, Precision
+
+# Arrays whose first axis runs over problems. The objective is `fun(x, *row, *args)`.
+Data = tuple[NDArray[Any], ...]
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """`low <= outputs <= high`. The outputs are those of each function, then `matrix @ x`."""
+
+    functions: tuple[Callable[..., Any], ...]  # each takes `x` alone
+    sizes: tuple[int, ...]  # the number of outputs of each function
+    matrix: Floats  # (rows, d)
+    low: Floats
+    high: Floats
+    names: tuple[str, ...]  # of each output, for messages
+
+    @classmethod
+    def none(cls, d: int) -> Self:
+        return cls((), (), np.empty((0, d)), np.empty(0), np.empty(0), ())
+
+
+class Objective(ABC):
+    """A recipe for evaluators. It pickles where the user's functions do."""
+
+    n_parameters: int
+    constraints: Constraints
+    native: bool  # runs without the GIL, and so on any thread
+    sum_of_squares: bool  # its float64 evaluators can fill `gram`
+    cost: float  # rough nanoseconds for one lane's stencil; from its form, never from a clock
+
+    @abstractmethod
+    def evaluator(self, dtype: Precision, lanes: int) -> float64.Evaluator:
+        """A new evaluator, as wide as runs fastest but no wider than `lanes` need."""
+
+    @abstractmethod
+    def with_data(self, data: Data) -> Self:
+        """The same objective on other rows of the same shapes."""
+
+
+def kernels(dtype: Precision) -> Any:
+    """The compiled module for a precision."""
+    return float32 if dtype == np.float32 else float64

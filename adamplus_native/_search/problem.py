@@ -1,0 +1,35 @@
+"""One or many problems that share an objective."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from .._typing import Flags, Floats
+from .objective import Objective
+
+
+@dataclass(frozen=True)
+class Box:
+    """The bounds of `P` problems. An integer parameter's bounds are whole."""
+
+    low: Floats  # (P, d), -inf where open
+    high: Floats
+    scale: Floats  # (P, d), positive: the width, or the size of the start where a side is open
+    integer: Flags  # (d,)
+
+
+@dataclass(frozen=True)
+class Problem:
+    objective: Objective
+    box: Box
+    # (P, outputs), positive: how much each output changes when a parameter moves by its scale.
+    output_scale: Floats
+
+
+class Status(IntEnum):
+    """How a seed or a problem ended. Only `CONVERGED` is a success."""
+
+    CONVERGED = 0
+    UNFINISHED = 1  # out of steps, evaluations or time
+    NOT_FINITE = 2  # no finite value was seen
+    INFEASIBLE = 3
+    UNBOUNDED = 4  # the objective falls without limit

@@ -1,0 +1,69 @@
+"""Python threads over kernels that release the GIL. OpenMP would hang after a fork."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from ._checks import as_count
+
+# A ceiling only: the pool starts a thread when none of its own is idle.
+_MOST_THREADS = 1024
+
+
+@functools.cache
+def usable_cpus() -> int:
+    """The CPUs that this process may use, by its affinity and its container's quota."""
+    from joblib import cpu_count  # slow to import, and a small job never asks
+
+    return int(cpu_count())
+
+
+def thread_count(workers: int | None, name: str = "workers") -> int:
+    """`None` and -1 mean every usable CPU."""
+    return usable_cpus() if workers in (None, -1) else as_count(workers, name, least=1)
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="adamplus")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_tasks(
+    task: Callable[[int, int], object],
+    n_tasks: int,
+    threads: int,
+    on_error: Callable[[], object] = lambda: None,
+) -> None:
+    """Call `task(index, thread)` for each index. The caller works too, as thread 0.
+
+    After an exception no task starts, `on_error` may cut the running ones short, and the first
+    exception is raised once they have all ended.
+    """
+    pending = iter(range(n_tasks))
+    errors: list[BaseException] = []
+
+    def fail(error: BaseException) -> None:
+        errors.append(error)
+        on_error()
+
+    def work(thread: int) -> None:
+        try:
+            while not errors and (index := next(pending, None)) is not None:
+                task(index, thread)
+        except BaseException as error:
+            fail(error)
+
+    helpers = [_pool().submit(work, thread) for thread in range(1, min(threads, n_tasks))]
+    work(0)
+    for helper in helpers:
+        while not (helper.cancel() or helper.done()):
+            try:
+                helper.result()
+            except BaseException as error:  # Ctrl-C while waiting
+                fail(error)
+    if errors:
+        raise errors[0]

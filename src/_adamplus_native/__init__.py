@@ -1,0 +1,16 @@
+"""The compiled kernels of adamplus_native. Private.
+
+Each instruction set has a folder of the same modules. The chosen one joins the package's path,
+so `_adamplus_native.rule` is the best build that this CPU runs.
+"""
+
+import os
+
+from .cpu import instruction_sets
+
+_FOLDERS = {isa: os.path.join(__path__[0], isa) for isa in instruction_sets()}
+AVAILABLE = tuple(isa for isa, folder in _FOLDERS.items() if os.path.isdir(folder))
+ISA = os.environ.get("ADAMPLUS_NATIVE_ISA") or AVAILABLE[-1]
+if ISA not in AVAILABLE:
+    raise ImportError(f"ADAMPLUS_NATIVE_ISA is {ISA!r}, but this CPU and build have {AVAILABLE}")
+__path__.append(_FOLDERS[ISA])

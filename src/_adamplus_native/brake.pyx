@@ -1,0 +1,53 @@
+"""How native work on several threads is stopped: by Ctrl-C, a deadline or a failed thread."""
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY
+from posix.time cimport clock_gettime, timespec
+
+
+cdef extern from "Python.h":
+    unsigned long PyThread_get_thread_ident() nogil
+
+cdef extern from "glue.h":
+    const int CLOCK_MONOTONIC_COARSE  # a few ns to read, and good to a few ms
+
+# Seconds. A look at the signals takes the GIL, so it is rare, yet Ctrl-C still feels instant.
+cdef double SIGNAL_INTERVAL = 0.02
+
+
+class Halted(Exception):
+    """Leaves a kernel once the brake is pulled. It never reaches the user."""
+
+
+cdef double now() noexcept nogil:
+    cdef timespec time
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time)
+    return time.tv_sec + 1e-9 * time.tv_nsec
+
+
+@cython.final
+cdef class Brake:
+    """Shared by the threads of one job. It pulls itself after `timeout` seconds."""
+
+    def __init__(self, double timeout=INFINITY):
+        self.deadline = now() + timeout
+        self.next_signal_check = now() + SIGNAL_INTERVAL
+        self.owner = PyThread_get_thread_ident()
+
+    def pull(self):
+        self.pulled = True
+
+    cdef int check(self) except -1 nogil:
+        """Raise `Halted` if pulled, and on the thread that made the brake, run signal handlers."""
+        cdef double time = now()
+        if time > self.deadline:
+            self.pulled = True
+        if self.pulled:
+            with gil:
+                raise Halted
+        if time > self.next_signal_check and PyThread_get_thread_ident() == self.owner:
+            self.next_signal_check = time + SIGNAL_INTERVAL
+            with gil:
+                PyErr_CheckSignals()
+        return 0

@@ -1,0 +1,9 @@
+"""What this CPU can run."""
+
+cdef extern from "glue.h":
+    const bint CPU_HAS_AVX2, CPU_HAS_AVX512
+
+
+def instruction_sets():
+    """The instruction sets that this CPU has, slowest first."""
+    return ["baseline"] + ["avx2"] * CPU_HAS_AVX2 + ["avx512"] * CPU_HAS_AVX512

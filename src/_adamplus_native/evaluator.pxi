@@ -1,0 +1,104 @@
+# What the descent and the polish ask of an objective, whatever its kind.
+
+import numpy as np
+
+cimport numpy as cnp
+
+from _adamplus_native.brake cimport Brake
+
+cnp.import_array()
+
+DTYPE = np.dtype(np.float32 if sizeof(real) == 4 else np.float64)
+
+
+cdef enum:
+    VECTOR = 64 // sizeof(real)  # lanes in a cache line, and in the widest register
+
+
+cdef enum Want:
+    VALUES  # each output at `point`
+    CHANGES  # and its change at each probe
+    GRAM  # and `gram`; only in float64, and where the objective is a sum of squares
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t lanes) noexcept nogil:
+    return (lanes + VECTOR - 1) // VECTOR * VECTOR
+
+
+cdef cnp.ndarray aligned_rows(Py_ssize_t rows, Py_ssize_t width):
+    """np.zeros((rows, width)), with each row on a cache line."""
+    cdef cnp.ndarray room = np.zeros(rows * width + VECTOR, DTYPE)
+    cdef Py_ssize_t skip = (-<size_t>cnp.PyArray_DATA(room) & 63) // sizeof(real)
+    return room[skip:skip + rows * width].reshape(rows, width)
+
+
+cdef class Evaluator:
+    """One thread's view of an objective: a tile of lanes, with their inputs and outputs.
+
+    The caller fills the first `lanes` lanes of `point`, `lower`, `upper` and `problem`, and calls
+    `evaluate`. Output 0 is the objective, and the others are constraints. With `e` the unit vector
+    of parameter `j`, each lane gets
+
+        value[k]   = f_k(point)
+        down[k, j] = f_k(point + (lower[j] - point[j]) * e) - value[k]
+        up[k, j]   = f_k(point + (upper[j] - point[j]) * e) - value[k]
+        gram[i, j] = sum(span_i * span_j), span_j = residuals(upper probe j) - residuals(lower)
+
+    `gram` is filled for `j <= i`. An evaluator leaves its inputs as they are, and the caller may
+    overwrite the outputs. A lane's results never depend on its place or on the other lanes.
+    Rows are padded to whole vectors, and both sides may compute on the padding.
+    """
+
+    cdef readonly Py_ssize_t n_parameters, n_outputs, width
+    cdef readonly Py_ssize_t nfev
+    cdef public Brake brake
+    cdef real[:, ::1] rows  # all the arrays below but `gram`, in their order, then scratch rows
+    cdef real[:, ::1] point, lower, upper, value
+    cdef real[:, :, ::1] down, up
+    cdef real[:, :, ::1] gram
+    cdef Py_ssize_t[::1] problem  # the row of data that each lane works on
+
+    def __init__(self, n_parameters, n_outputs, width, has_gram=False, n_scratch=0):
+        cdef Py_ssize_t d = n_parameters, k = n_outputs, changes = 3 * d + k
+        self.n_parameters, self.n_outputs, self.width = d, k, padded(width)
+        rows = aligned_rows(changes + 2 * k * d + n_scratch, self.width)
+        self.rows = rows
+        self.point, self.lower = self.rows[:d], self.rows[d:2 * d]
+        self.upper, self.value = self.rows[2 * d:3 * d], self.rows[3 * d:changes]
+        self.down, self.up = rows[changes:changes + 2 * k * d].reshape(2, k, d, self.width)
+        self.gram = np.zeros([d, d, self.width] if has_gram else [1, 1, 1], DTYPE)
+        self.problem = np.zeros(self.width, np.intp)
+        self.brake = Brake()
+
+    cdef int evaluate(self, Py_ssize_t lanes, Want want) except -1 nogil:
+        """Fill the outputs, add to `nfev`, and check the brake at least every few milliseconds."""
+        with gil:
+            raise NotImplementedError
+
+    def values(self, points, problems):
+        """The outputs (k, n) at any number of points (d, n)."""
+        return self._evaluate_all([points], problems, VALUES)[0]
+
+    def stencil(self, points, lower, upper, problems, gram=False):
+        """`value`, `down`, `up` and, if asked for, `gram`, for any number of lanes."""
+        return self._evaluate_all([points, lower, upper], problems, GRAM if gram else CHANGES)
+
+    cdef list _evaluate_all(self, list inputs, problems, Want want):
+        cdef Py_ssize_t first, lanes, n = len(problems)
+        stacked = np.concatenate(inputs)
+        tile_inputs = np.asarray(self.rows)[:len(stacked)]
+        outputs = [np.asarray(self.value)]
+        if want != VALUES:
+            outputs += [np.asarray(self.down), np.asarray(self.up)]
+        if want == GRAM:
+            outputs += [np.asarray(self.gram)]
+        results = [np.empty((*output[..., 0].shape, n), DTYPE) for output in outputs]
+        for first in range(0, n, self.width):
+            lanes = min(self.width, n - first)
+            tile_inputs[:, :lanes] = stacked[:, first:first + lanes]
+            np.asarray(self.problem)[:lanes] = problems[first:first + lanes]
+            with nogil:
+                self.evaluate(lanes, want)
+            for result, output in zip(results, outputs):
+                result[..., first:first + lanes] = output[..., :lanes]
+        return results

@@ -1,0 +1,6 @@
+"""The evaluators and the descent in float32."""
+
+ctypedef float real
+
+include "evaluator.pxi"
+include "dense.pxi"

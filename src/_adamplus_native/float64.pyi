@@ -1,0 +1,73 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .brake import Brake
+
+_Reals = NDArray[np.floating[Any]]
+_Floats = NDArray[np.float64]
+_Indices = NDArray[np.intp]
+
+DTYPE: np.dtype[np.floating[Any]]
+
+# evaluator.pxi
+
+class Evaluator:
+    brake: Brake
+    def __init__(
+        self,
+        n_parameters: int,
+        n_outputs: int,
+        width: int,
+        has_gram: bool = ...,
+        n_scratch: int = ...,
+    ) -> None: ...
+    @property
+    def n_parameters(self) -> int: ...
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def nfev(self) -> int: ...
+    def values(self, points: _Reals, problems: _Indices) -> _Reals: ...
+    def stencil(
+        self, points: _Reals, lower: _Reals, upper: _Reals, problems: _Indices, gram: bool = ...
+    ) -> list[_Reals]: ...
+
+# dense.pxi
+
+class Dense(Evaluator):
+    def __init__(
+        self, n_parameters: int, functions: list[Function], width: int, has_gram: bool = ...
+    ) -> None: ...
+
+class Function:
+    @property
+    def n_outputs(self) -> int: ...
+
+class PointFunction(Function):
+    def __init__(self, n_parameters: int, n_outputs: int) -> None: ...
+
+class CFunction(PointFunction):
+    def __init__(self, n_parameters: int, capsule: object) -> None: ...
+
+class PythonFunction(PointFunction):
+    def __init__(
+        self,
+        n_parameters: int,
+        n_outputs: int,
+        function: Callable[..., object],
+        arguments: Callable[[int], tuple[Any, ...]],
+        check: Callable[[object], _Floats],
+    ) -> None: ...
+
+class BatchFunction(Function):
+    def __init__(self, n_outputs: int, function: Callable[[_Reals, _Indices], _Floats]) -> None: ...
+    @staticmethod
+    def best_width(d: int) -> int: ...
+
+class LinearFunction(Function):
+    def __init__(self, matrix: _Floats) -> None: ...

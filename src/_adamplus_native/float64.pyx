@@ -1,0 +1,6 @@
+"""The evaluators and the descent in float64."""
+
+ctypedef double real
+
+include "evaluator.pxi"
+include "dense.pxi"

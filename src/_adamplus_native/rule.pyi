@@ -1,0 +1,14 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def schedule(
+    first: int,
+    count: int,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    milestones: NDArray[np.float64],
+    gamma: float,
+    bias_correction: str,
+    step_response: NDArray[np.float64],
+) -> NDArray[np.float64]: ...

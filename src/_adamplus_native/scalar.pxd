@@ -1,0 +1,46 @@
+"""Scalar functions that keep their precision and vectorise."""
+
+from cython cimport floating
+from libc cimport math
+from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON, FLT_MAX, FLT_MIN
+
+
+cdef extern from "glue.h":
+    const bint HAS_FMA
+
+
+cdef inline floating magnitude(floating a) noexcept nogil:
+    return math.fabsf(a) if sizeof(floating) == 4 else math.fabs(a)
+
+
+cdef inline floating root(floating a) noexcept nogil:
+    return math.sqrtf(a) if sizeof(floating) == 4 else math.sqrt(a)
+
+
+cdef inline floating nearest_whole(floating a) noexcept nogil:
+    return math.rintf(a) if sizeof(floating) == 4 else math.rint(a)
+
+
+cdef inline floating mul_add(floating a, floating b, floating c) noexcept nogil:
+    """a * b + c, fused where the instruction set can. The compiler never fuses by itself."""
+    if not HAS_FMA:
+        return a * b + c
+    return math.fmaf(a, b, c) if sizeof(floating) == 4 else math.fma(a, b, c)
+
+
+cdef inline floating clip(floating a, floating low, floating high) noexcept nogil:
+    return min(max(a, low), high)
+
+
+cdef inline floating epsilon(floating like) noexcept nogil:
+    return FLT_EPSILON if sizeof(floating) == 4 else DBL_EPSILON
+
+
+cdef inline bint is_finite(floating a) noexcept nogil:
+    return magnitude(a) <= <floating>(FLT_MAX if sizeof(floating) == 4 else DBL_MAX)
+
+
+cdef inline floating flush(floating a) noexcept nogil:
+    """Zero in place of a subnormal, where a decaying sum would stick and run slowly."""
+    cdef floating zero = 0
+    return zero if magnitude(a) < <floating>(FLT_MIN if sizeof(floating) == 4 else DBL_MIN) else a
