@@ -6,4 +6,5 @@ cdef extern from "glue.h":
 
 def instruction_sets():
     """The instruction sets that this CPU has, slowest first."""
-    return ["baseline"] + ["avx2"] * CPU_HAS_AVX2 + ["avx512"] * CPU_HAS_AVX512
+    runs = {"baseline": True, "avx2": CPU_HAS_AVX2, "avx512": CPU_HAS_AVX512}
+    return [isa for isa in runs if runs[isa]]
