@@ -1,0 +1,147 @@
+"""SciPy's constraints in one form, and what it means to meet them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._checks import as_floats
+from .._typing import Floats, Indices, Reals
+from .objective import Constraints
+from .problem import Problem
+
+# A share of the constraint's scale: far above the rounding of a long sum, and far below what any
+# data could tell apart.
+TOLERANCE = 1e-11
+# The rounding of a few operations, as a share of their operands.
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One of the user's constraints."""
+
+    source: Any  # a function or a matrix
+    low: Floats
+    high: Floats
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class _WithArguments:
+    """Unlike a closure, it pickles."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+    def __call__(self, x: Any) -> Any:
+        return self.function(x, *self.args)
+
+
+def parse_constraints(constraints: object, point: Floats, vectorized: bool) -> Constraints:
+    """Check the user's constraints. Each function is called at `point`, to learn its size."""
+    if constraints is None:
+        constraints = ()
+    elif isinstance(constraints, Mapping | str) or not isinstance(constraints, Iterable):
+        constraints = (constraints,)
+    parts = [_parse(c, f"constraint {i}", point, vectorized) for i, c in enumerate(constraints)]
+    nonlinear = [part for part in parts if part.names and callable(part.source)]
+    linear = [part for part in parts if part.names and not callable(part.source)]
+    none = Constraints.none(len(point))
+    if not (parts := nonlinear + linear):
+        return none
+    return Constraints(
+        functions=tuple(part.source for part in nonlinear),
+        sizes=tuple(len(part.names) for part in nonlinear),
+        matrix=np.ascontiguousarray(np.vstack([none.matrix, *(part.source for part in linear)])),
+        low=np.concatenate([part.low for part in parts]),
+        high=np.concatenate([part.high for part in parts]),
+        names=tuple(name for part in parts for name in part.names),
+    )
+
+
+def _parse(constraint: object, name: str, point: Floats, vectorized: bool) -> _Part:
+    source, low, high = _unpack(constraint, name, len(point))
+    if callable(source):
+        x = point[:, np.newaxis] if vectorized else point
+        with np.errstate(all="ignore"):
+            size = np.size(source(x.copy()))
+    else:
+        size = len(source)
+    low, high = (as_floats(limit, f"a limit of {name}").ravel() for limit in (low, high))
+    if not {len(low), len(high)} <= {1, size}:
+        raise ValueError(
+            f"{name} has {size} values, but {len(low)} lower and {len(high)} upper limits"
+        )
+    if not np.all((low <= high) & (low < np.inf) & (high > -np.inf)):
+        raise ValueError(f"no number lies within the limits of {name}: lb={low}, ub={high}")
+    names = [name] if size == 1 else [f"row {row} of {name}" for row in range(size)]
+    return _Part(source, np.broadcast_to(low, size), np.broadcast_to(high, size), names)
+
+
+def _unpack(constraint: Any, name: str, d: int) -> tuple[Any, object, object]:
+    """A function or a matrix, and its limits. Asking by attribute spares the import of SciPy."""
+    if isinstance(constraint, Mapping):
+        kind = str(constraint.get("type")).lower()
+        if kind not in ("eq", "ineq"):
+            raise ValueError(f"the 'type' of {name} must be 'eq' or 'ineq', got {kind!r}")
+        function = _function(constraint.get("fun"), name)
+        if args := tuple(constraint.get("args", ())):
+            function = _WithArguments(function, args)
+        return function, 0, 0 if kind == "eq" else np.inf
+    if hasattr(constraint, "A"):
+        return _matrix(constraint.A, name, d), constraint.lb, constraint.ub
+    if hasattr(constraint, "fun"):
+        return _function(constraint.fun, name), constraint.lb, constraint.ub
+    raise TypeError(
+        f"{name} must be a LinearConstraint, a NonlinearConstraint or a dictionary with 'type' and "
+        f"'fun', got {constraint!r}"
+    )
+
+
+def _function(function: object, name: str) -> Callable[..., Any]:
+    if not callable(function):
+        raise TypeError(f"the 'fun' of {name} must be callable, got {function!r}")
+    return function
+
+
+def _matrix(given: Any, name: str, d: int) -> Floats:
+    dense = given.toarray() if hasattr(given, "toarray") else given
+    matrix = np.atleast_2d(as_floats(dense, f"the matrix of {name}"))
+    if matrix.shape[1:] != (d,):
+        raise ValueError(f"the matrix of {name} has shape {matrix.shape}, for {d} parameters")
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"the matrix of {name} holds NaN or infinity")
+    return matrix
+
+
+def tolerances(problem: Problem) -> Floats:
+    """(P, constraints): how far past its limits each constraint still counts as met."""
+    box, constraints = problem.box, problem.objective.constraints
+    # In a box far from zero, the spacing of the floats is what limits an equality.
+    distance = np.max(np.abs(np.clip(0, box.low, box.high)) / box.scale, axis=1, keepdims=True)
+    limit = np.abs(np.clip(0, constraints.low, constraints.high))
+    share = TOLERANCE + _ROUNDING * distance
+    return np.asarray(problem.output_scale[:, 1:] * share + _ROUNDING * limit)
+
+
+def excesses(constraints: Constraints, outputs: Reals) -> Floats:
+    """(n, constraints): how far each lies outside its limits, in its own units. NaN is infinite."""
+    values = outputs[1:].T
+    with np.errstate(invalid="ignore"):
+        excess = np.abs(values - np.clip(values, constraints.low, constraints.high))
+    return np.where(np.isnan(excess), np.inf, excess)
+
+
+def violations(problem: Problem, outputs: Reals, problems: Indices) -> Floats:
+    """(n, constraints): each excess beyond its tolerance, as a share of the constraint's scale."""
+    beyond = excesses(problem.objective.constraints, outputs) - tolerances(problem)[problems]
+    return np.asarray(np.maximum(beyond, 0) / problem.output_scale[problems, 1:])
+
+
+def violation(problem: Problem, outputs: Reals, problems: Indices) -> Floats:
+    """(n,) for `outputs` (k, n): the sum of the violations, which is exactly 0 where feasible."""
+    if len(outputs) == 1:
+        return np.zeros(len(problems))
+    return np.asarray(violations(problem, outputs, problems).sum(axis=1))
