@@ -1,8 +1,7 @@
 """The settings of Adam's rule."""
 
-import functools
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 from _adamplus_native.rule import schedule
 
 from ._checks import as_floats, as_number
+from ._momentum import Coefficients, checked_filter, realise
 from ._typing import Floats
 
 BiasCorrection = Literal["standard", "none", "compounding"]
@@ -36,6 +36,9 @@ class Adam:
     bias_correction
         `"standard"` is Kingma and Ba's. `"compounding"` is the original Adam-plus: step `t`
         divides both stored moments by `1 - beta1 ** (t + 1)`, and `eps` joins the numerator too.
+    momentum_filter
+        `(b, a)` as from `scipy.signal`: a stable low-pass filter in place of the first moment's,
+        and so of `betas[0]`. The standard bias correction divides by its step response.
     """
 
     lr: float | tuple[float, ...] | None
@@ -44,6 +47,11 @@ class Adam:
     milestones: tuple[float, ...]
     gamma: float
     bias_correction: BiasCorrection
+    momentum_filter: Coefficients | None
+
+    if TYPE_CHECKING:  # These follow from the settings, and so are not fields.
+        _sections: Floats  # the momentum filter as rows of `Section`; none for the one-pole filter
+        _step_response: Floats  # the momentum filter's, up to where it has settled
 
     def __init__(
         self,
@@ -53,12 +61,22 @@ class Adam:
         milestones: ArrayLike = (),
         gamma: float = 0.1,
         bias_correction: BiasCorrection = "standard",
+        momentum_filter: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
         if bias_correction not in get_args(BiasCorrection):
             raise ValueError(
                 f"bias_correction must be one of {get_args(BiasCorrection)}, "
                 f"got {bias_correction!r}"
             )
+        sections, step_response = np.empty((0, 6)), np.empty(0)
+        if momentum_filter is not None:
+            if bias_correction == "compounding":
+                raise ValueError(
+                    'bias_correction="compounding" rescales the one-pole filter\'s state, and has '
+                    'no meaning for a momentum_filter. Use "standard" or "none"'
+                )
+            momentum_filter = checked_filter(momentum_filter)
+            sections, step_response = realise(momentum_filter, bias_correction == "standard")
         vars(self).update(
             lr=None if lr is None else _checked_lr(lr),
             betas=None if betas is None else _checked_betas(betas),
@@ -66,31 +84,27 @@ class Adam:
             milestones=_checked_milestones(milestones),
             gamma=as_number(gamma, "gamma"),
             bias_correction=bias_correction,
+            momentum_filter=momentum_filter,
+            _sections=sections,
+            _step_response=step_response,
         )
 
-    @functools.cached_property
-    def _sections(self) -> Floats:
-        """The momentum filter as rows of `Section`. The one-pole filter needs none."""
-        return np.empty((0, 6))
-
-    @functools.cached_property
-    def _step_response(self) -> Floats:
-        """The momentum filter's, up to where it has settled."""
-        return np.empty(0)
+    @property
+    def _floored_eps(self) -> float:
+        """The floor keeps 0 / 0 out of a step, in float32 too."""
+        return max(self.eps, float(np.finfo(np.float32).tiny))
 
     def _schedule(
         self, first: int, count: int, default_betas: tuple[float, float] = DEFAULT_BETAS
     ) -> Floats:
         """The kernels' coefficients for `count` steps, as rows of `Step`."""
         beta1, beta2 = self.betas or default_betas
-        # The floor keeps 0 / 0 out of a step, in float32 too.
-        eps = max(self.eps, float(np.finfo(np.float32).tiny))
         return schedule(
             first,
             count,
             beta1,
             beta2,
-            eps,
+            self._floored_eps,
             np.array(self.milestones, np.float64),
             self.gamma,
             self.bias_correction,

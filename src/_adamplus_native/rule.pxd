@@ -44,3 +44,13 @@ cdef inline floating filter_step(
     z1[0] = flush(<floating>section.b1 * sample - <floating>section.a1 * out + z2[0])
     z2[0] = flush(<floating>section.b2 * sample - <floating>section.a2 * out)
     return out
+
+
+cdef inline void filter_lanes(
+    Py_ssize_t n, Section section, floating *restrict samples,
+    floating *restrict z1, floating *restrict z2,
+) noexcept nogil:
+    """`filter_step` in place, on one sample of each of `n` signals."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        samples[i] = filter_step(section, samples[i], &z1[i], &z2[i])

@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,3 +14,11 @@ def schedule(
     bias_correction: str,
     step_response: NDArray[np.float64],
 ) -> NDArray[np.float64]: ...
+def respond(
+    gradients: NDArray[np.floating[Any]],
+    lr: NDArray[np.floating[Any]],
+    sections: NDArray[np.float64],
+    steps: NDArray[np.float64],
+    state: NDArray[np.floating[Any]],
+    out: NDArray[np.floating[Any]],
+) -> None: ...
