@@ -71,3 +71,17 @@ class BatchFunction(Function):
 
 class LinearFunction(Function):
     def __init__(self, matrix: _Floats) -> None: ...
+
+# polish.pxi
+
+class Polish:
+    def __init__(
+        self,
+        tile: Evaluator,
+        problem: Any,
+        tolerance: _Floats,
+        out: Any,
+        problems: _Indices,
+        maxfev: int,
+    ) -> None: ...
+    def run(self) -> None: ...

@@ -4,3 +4,4 @@ ctypedef double real
 
 include "evaluator.pxi"
 include "dense.pxi"
+include "polish.pxi"

@@ -1,0 +1,50 @@
+"""The local search that finishes the most promising seeds, in float64."""
+
+import sys
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from _adamplus_native.float64 import Evaluator, Polish
+
+from .._typing import Floats, Indices
+from .constraints import tolerances
+from .problem import Problem, Status
+
+
+@dataclass(frozen=True)
+class Polished:
+    """The best point so far from each start."""
+
+    x: Floats  # (n, d)
+    outputs: Floats  # (n, k), NaN until evaluated
+    status: NDArray[np.int8]  # (n,) of `Status`
+
+    @classmethod
+    def at(cls, starts: Floats, n_outputs: int) -> Self:
+        return cls(
+            np.array(starts, np.float64, order="C"),
+            np.full((len(starts), n_outputs), np.nan),
+            np.full(len(starts), Status.UNFINISHED, np.int8),
+        )
+
+    def __getitem__(self, rows: slice) -> Self:
+        """A view of some consecutive starts, for one thread to work on."""
+        return type(self)(self.x[rows], self.outputs[rows], self.status[rows])
+
+
+def polish(
+    problem: Problem, evaluator: Evaluator, out: Polished, problems: Indices, maxfev: float
+) -> None:
+    """Improve each start in place, so that an exception loses nothing.
+
+    The starts lie in the box, with whole integers. Start `i` belongs to problem `problems[i]`,
+    takes at most `maxfev` evaluations, and ends with the same bits whatever the others are.
+    """
+    if maxfev >= 1 and len(problems):
+        rows = np.ascontiguousarray(problems, np.intp)
+        Polish(
+            evaluator, problem, tolerances(problem), out, rows, int(min(maxfev, sys.maxsize))
+        ).run()

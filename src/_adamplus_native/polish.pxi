@@ -1,0 +1,181 @@
+# The polish: a local search from each of many starts, which share an evaluator's lanes.
+
+include "polish_vectors.pxi"
+include "polish_limits.pxi"
+include "polish_walk.pxi"
+include "polish_slopes.pxi"
+include "polish_line.pxi"
+include "polish_inverse.pxi"
+include "polish_newton.pxi"
+include "polish_marquardt.pxi"
+include "polish_settle.pxi"
+
+# Above this many parameters, factorising at each step costs more than the steps that it saves.
+cdef Py_ssize_t MOST_FITTED = 64
+
+
+cdef enum Ending:  # the values of `Status`
+    AT_MINIMUM
+    CUT_SHORT
+    NOTHING_FINITE
+    NOTHING_FEASIBLE
+    NO_BOTTOM
+
+
+@cython.final
+cdef class Polisher:
+    """Polishes one start at a time."""
+
+    cdef Walk walk
+    cdef Settle settle
+    cdef Py_ssize_t index  # of the start
+    cdef Py_ssize_t nfev, stencils
+    cdef bint only_looks  # It can do no more than evaluate the start.
+
+    def __init__(self, Py_ssize_t d, Py_ssize_t n_outputs, bint fits):
+        cdef Limits limits = Limits()
+        limits.n_outputs = n_outputs
+        self.walk = Walk(d, limits, fits)
+        self.settle = Settle(self.walk, fits)
+
+    cdef void begin(self, Py_ssize_t maxfev) noexcept nogil:
+        self.nfev = self.stencils = 0
+        self.only_looks = not (self.settle.begin(True) and self.can_go_on(maxfev))
+        if self.only_looks:
+            self.walk.ask_here(VALUES)
+
+    cdef inline Py_ssize_t price(self) noexcept nogil:
+        """The most evaluations that the request may take."""
+        return 1 if self.walk.want == VALUES else 2 * self.walk.d + 1
+
+    cdef bint resume(self) noexcept nogil:
+        self.walk.record(self.nfev == 0)
+        self.nfev += self.price()
+        self.stencils += self.walk.want != VALUES
+        if not isfinite(self.walk.best[0]) or self.only_looks or self.walk.ran_away():
+            return False
+        return self.settle.resume()
+
+    cdef bint can_go_on(self, Py_ssize_t maxfev) noexcept nogil:
+        # Rosenbrock's valley takes about 5 stencils for each parameter, and kinks take more.
+        return self.price() <= maxfev - self.nfev and self.stencils < 3000 + 100 * self.walk.d
+
+    cdef Ending ending(self, bint finished) noexcept nogil:
+        if not isfinite(self.walk.best[0]):
+            return NO_BOTTOM if self.walk.bottomless else NOTHING_FINITE
+        if self.walk.limits.violation(self.walk.best) > 0:
+            return NOTHING_FEASIBLE
+        if self.walk.bottomless or self.walk.ran_away():
+            return NO_BOTTOM
+        return AT_MINIMUM if finished and not (self.only_looks and self.walk.n_movable) else CUT_SHORT
+
+    cdef void send(self, Evaluator tile, Py_ssize_t lane) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.walk.d):
+            tile.point[j, lane] = self.walk.trial[j]
+        for j in range(self.walk.d if self.walk.want != VALUES else 0):
+            tile.lower[j, lane], tile.upper[j, lane] = self.walk.lower[j], self.walk.upper[j]
+
+    cdef void receive(self, Evaluator tile, Py_ssize_t lane) noexcept nogil:
+        cdef Py_ssize_t i, j, k, d = self.walk.d
+        for k in range(self.walk.n_outputs):
+            self.walk.tried[k] = tile.value[k, lane]
+            for j in range(d if self.walk.want != VALUES else 0):
+                self.walk.down[k * d + j] = tile.down[k, j, lane]
+                self.walk.up[k * d + j] = tile.up[k, j, lane]
+        for i in range(d if self.walk.want == GRAM else 0):
+            for j in range(i + 1):
+                self.walk.gram[i * d + j] = tile.gram[i, j, lane]
+
+
+@cython.final
+cdef class Polish(Scratch):
+    """Improves the rows of `out.x` in place, and fills `out.outputs` and `out.status`."""
+
+    cdef Evaluator tile
+    cdef list polishers
+    cdef void **running  # the same, as a list cannot be walked without the GIL
+    cdef void **served  # the one in each lane of the tile
+    cdef double[:, ::1] x, outputs
+    cdef signed char[::1] status
+    cdef const Py_ssize_t[::1] problems
+    cdef const double[:, ::1] low, high, scale, output_scale, tolerance
+    cdef const double[::1] least, most  # the limits of the constraints
+    cdef const unsigned char[::1] integer
+    cdef Py_ssize_t maxfev, n_started, n_running
+
+    def __init__(self, Evaluator tile, problem, tolerance, out, problems, Py_ssize_t maxfev):
+        cdef Py_ssize_t d = tile.n_parameters, k = tile.n_outputs
+        box, objective = problem.box, problem.objective
+        self.tile, self.problems, self.maxfev = tile, problems, maxfev
+        self.x, self.outputs, self.status = out.x, out.outputs, out.status
+        self.low, self.high, self.scale, self.output_scale, self.tolerance = map(
+            np.ascontiguousarray, (box.low, box.high, box.scale, problem.output_scale, tolerance)
+        )
+        self.integer = np.ascontiguousarray(box.integer, np.uint8)
+        self.least, self.most = objective.constraints.low, objective.constraints.high
+        fits = objective.sum_of_squares and k == 1 and d <= MOST_FITTED
+        n = min(len(problems), tile.width)
+        self.polishers = [Polisher(d, k, fits) for _ in range(n)]
+        self.running = <void **>self.allocate(n * sizeof(void *))
+        self.served = <void **>self.allocate(n * sizeof(void *))
+
+    def run(self):
+        cdef Polisher polisher
+        for polisher in self.polishers:
+            self.take_next(polisher)
+        with nogil:
+            while self.n_running:
+                self.serve(GRAM)
+                self.serve(CHANGES)
+                self.serve(VALUES)
+
+    cdef int serve(self, Want want) except -1 nogil:
+        """One evaluation, for all that want this kind."""
+        cdef Py_ssize_t i, lanes = 0, waiting = 0
+        for i in range(self.n_running):
+            if (<Polisher>self.running[i]).walk.want == want:
+                self.served[lanes] = self.running[i]
+                (<Polisher>self.served[lanes]).send(self.tile, lanes)
+                self.tile.problem[lanes] = self.problems[(<Polisher>self.served[lanes]).index]
+                lanes += 1
+            else:
+                self.running[waiting] = self.running[i]
+                waiting += 1
+        self.n_running = waiting
+        if lanes:
+            self.tile.evaluate(lanes, want)
+        for i in range(lanes):
+            self.advance(<Polisher>self.served[i], i)
+        return 0
+
+    cdef void advance(self, Polisher polisher, Py_ssize_t lane) noexcept nogil:
+        polisher.receive(self.tile, lane)
+        cdef bint finished = not polisher.resume()
+        if finished or not polisher.can_go_on(self.maxfev):
+            self.status[polisher.index] = polisher.ending(finished)
+            self.take_next(polisher)
+        else:
+            self.enlist(polisher)
+
+    cdef inline void enlist(self, Polisher polisher) noexcept nogil:
+        self.running[self.n_running] = <void *>polisher
+        self.n_running += 1
+
+    cdef void take_next(self, Polisher polisher) noexcept nogil:
+        if self.n_started == self.problems.shape[0]:
+            return
+        polisher.index = self.n_started
+        self.n_started += 1
+        self.load(polisher.walk, polisher.walk.limits, polisher.index)
+        polisher.begin(self.maxfev)
+        self.enlist(polisher)
+
+    cdef void load(self, Walk walk, Limits limits, Py_ssize_t index) noexcept nogil:
+        cdef Py_ssize_t row = self.problems[index]
+        walk.low, walk.high, walk.scale = &self.low[row, 0], &self.high[row, 0], &self.scale[row, 0]
+        walk.integer, walk.output_scale = &self.integer[0], &self.output_scale[row, 0]
+        if walk.n_outputs > 1:
+            limits.low, limits.high = &self.least[0], &self.most[0]
+            limits.tolerance, limits.scale = &self.tolerance[row, 0], &self.output_scale[row, 1]
+        walk.begin(&self.x[index, 0], &self.outputs[index, 0])

@@ -1,0 +1,31 @@
+# Feasibility, as `adamplus_native._search.constraints` defines it.
+
+
+@cython.final
+cdef class Limits:
+    """The constraints of one problem. Output `k` has entry `k - 1` of each array."""
+
+    cdef Py_ssize_t n_outputs
+    cdef const double *low
+    cdef const double *high
+    cdef const double *tolerance
+    cdef const double *scale
+
+    cdef inline double excess(self, Py_ssize_t k, double value) noexcept nogil:
+        return fabs(value - clip(value, self.low[k - 1], self.high[k - 1]))
+
+    cdef inline double violation(self, const double *outputs) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef double beyond, total = 0
+        for k in range(1, self.n_outputs):
+            beyond = self.excess(k, outputs[k]) - self.tolerance[k - 1]
+            if not beyond <= 0:
+                total += beyond / self.scale[k - 1] if isfinite(beyond) else INFINITY
+        return total
+
+    cdef inline bint is_better(self, const double *outputs, const double *other) noexcept nogil:
+        """Finite first, then the lesser violation, then the lower objective."""
+        if not isfinite(outputs[0]) or not isfinite(other[0]):
+            return isfinite(outputs[0])
+        cdef double ours = self.violation(outputs), theirs = self.violation(other)
+        return ours < theirs if ours != theirs else outputs[0] < other[0]

@@ -1,0 +1,72 @@
+# A search along a ray that bends at the bounds. It uses values alone, as a stencil costs 2d of them.
+
+# A step is taken as it is when the parabola through it has its minimum within this factor.
+cdef double NEAR_ENOUGH = 1.25
+cdef double EXPANSION = 4
+# Widths of the stencil. Far inside it, a failed step says that the slope is wrong.
+cdef double SHORTEST_RETRY = 1e-3
+# Roundings of the objective, below which a fall cannot be told from none.
+cdef double VISIBLE = 8
+
+
+@cython.final
+cdef class LineSearch(Stage):
+    """Leaves the walk at the lowest point that it finds along `direction`."""
+
+    cdef Slopes slopes
+    cdef double *direction
+    cdef double *origin
+    cdef double *step  # from the origin to the last trial
+    cdef double origin_value, length, expected
+    cdef double fixed_slope  # along `direction`, where the gradient does not give it; else 0
+    cdef bint moved, is_last, backed_off
+
+    def __init__(self, Slopes slopes):
+        self.walk, self.slopes = slopes.walk, slopes
+        d = self.walk.d
+        self.direction, self.origin, self.step = self.doubles(d), self.doubles(d), self.doubles(d)
+
+    cdef bint begin(self, double fixed_slope) noexcept nogil:
+        cdef double slope = fixed_slope or dot(self.walk.d, self.slopes.slope, self.direction)
+        assign(self.walk.d, self.origin, self.walk.x)
+        self.origin_value, self.fixed_slope = self.walk.value[0], fixed_slope
+        self.moved = self.is_last = self.backed_off = False
+        if not -INFINITY < slope < 0:
+            return False
+        # A step too short to show a fall would prove nothing.
+        return self.try_length(max(1, 2 * VISIBLE * self.walk.rounding() / -slope))
+
+    cdef bint try_length(self, double length) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double move, limit
+        cdef bint is_new = False
+        for j in range(self.walk.d):
+            limit = 100 * self.walk.reach(j)  # Keeps a wild direction from overflowing.
+            move = clip(length * self.direction[j], -limit, limit)
+            self.walk.trial[j] = self.walk.inside(j, self.origin[j] + move)
+            self.step[j] = self.walk.trial[j] - self.origin[j]
+            is_new |= self.walk.trial[j] != self.walk.x[j]
+        self.length = length
+        self.expected = length * self.fixed_slope or dot(self.walk.d, self.slopes.slope, self.step)
+        return is_new and self.walk.ask(VALUES)
+
+    cdef bint resume(self) noexcept nogil:
+        cdef double value = self.walk.tried[0]
+        cdef double bend = value - self.origin_value - self.expected
+        # Where the parabola has its minimum, as a multiple of this length.
+        cdef double factor = -self.expected / (2 * bend) if bend > 0 else INFINITY
+        if isfinite(value) and value < self.walk.value[0]:
+            self.walk.accept()
+            self.moved = True
+            if self.is_last or self.expected >= 0 or 1 / NEAR_ENOUGH < factor < NEAR_ENOUGH:
+                return False
+            if self.backed_off:
+                factor = min(factor, 2)
+            self.is_last = factor <= EXPANSION
+            return self.try_length(self.length * min(factor, EXPANSION))
+        if self.moved or 0 <= -self.expected <= 4 * VISIBLE * self.walk.rounding():
+            return False
+        if self.slopes.widths_in(self.step) < SHORTEST_RETRY:
+            return False
+        self.backed_off = True
+        return self.try_length(self.length * (clip(factor, 0.1, 0.5) if isfinite(value) else 0.25))

@@ -1,0 +1,171 @@
+# Levenberg-Marquardt, for a sum of squares. An iteration is one stencil of d + 1 evaluations.
+
+# Of a parameter's size. Forward differences are best near the root of the rounding; this is wider,
+# as the gradient comes from the change of the whole sum.
+cdef double FORWARD_SHARE = 3e-7
+cdef double FIRST_DAMPING = 1e-3
+cdef double LEAST_DAMPING = 1e-14  # Less is lost in the rounding of the normal equations.
+cdef double MOST_DAMPING = 1e8  # With more, the model plays no part.
+# The last step is one that promises less than this share of the sum and of each parameter's size,
+cdef double LAST_FALL = 1e-9
+cdef double LAST_STEP = 1e-5
+# or, where the residuals vanish, that moves each parameter by less than this share.
+cdef double EXACT_STEP = 1e-9
+# A pivot under this share of its entry is a parameter that the others can stand in for.
+cdef double LEAST_PIVOT = 1e-11
+# Large residuals make Gauss-Newton crawl: it gives up after so many steps that gain so little.
+cdef Py_ssize_t MOST_SLOW_STEPS = 12
+cdef double SLOW_FALL = 1e-5
+
+
+@cython.final
+cdef class Marquardt(Stage):
+    """Ends `converged` at a well-determined minimum. Anything else is left to the other methods."""
+
+    cdef double *gradient  # These two are half those of the sum.
+    cdef double *hessian
+    cdef double *weight  # of each parameter in the damping
+    cdef double *factor
+    cdef double *step
+    cdef bint *held
+    cdef double damping, growth, promised, pivot
+    cdef Py_ssize_t steps, slow_steps
+    cdef bint converged, has_model
+
+    def __init__(self, Walk walk):
+        cdef Py_ssize_t d = walk.d
+        self.walk, self.hessian, self.factor = walk, self.doubles(d * d), self.doubles(d * d)
+        self.gradient, self.weight, self.step = self.doubles(d), self.doubles(d), self.doubles(d)
+        self.held = self.flags(d)
+
+    cdef bint begin(self) noexcept nogil:
+        clear(self.walk.d, self.weight)
+        self.damping, self.growth, self.steps, self.slow_steps = FIRST_DAMPING, 2, 0, 0
+        self.converged = self.has_model = False
+        assign(self.walk.d, self.walk.trial, self.walk.x)
+        return self.ask_stencil()
+
+    cdef bint ask_stencil(self) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double x, width
+        for j in range(self.walk.d):
+            x = self.walk.trial[j]
+            width = max(FORWARD_SHARE * self.walk.size(j), 4 * DBL_EPSILON * fabs(x))
+            if x + width > self.walk.high[j]:
+                width = -width
+            self.walk.lower[j] = x
+            self.walk.upper[j] = self.walk.inside(j, x + width) if self.walk.movable[j] else x
+        return self.walk.ask(GRAM)
+
+    cdef bint resume(self) noexcept nogil:
+        cdef double fall = self.walk.value[0] - self.walk.tried[0]
+        if self.converged:
+            return False
+        if self.has_model:
+            if not fall > 0:
+                self.damping = max(self.damping * self.growth, 1e4 * LEAST_DAMPING)
+                self.growth *= 2
+                return self.promised > VISIBLE * self.walk.rounding() and self.propose(VALUES)
+            self.adjust_damping(fall)
+        self.walk.accept()
+        self.has_model = self.walk.want == GRAM
+        if not self.has_model:
+            return self.ask_stencil()
+        return self.read_model() and self.slow_steps < MOST_SLOW_STEPS and self.propose(GRAM)
+
+    cdef void adjust_damping(self, double fall) noexcept nogil:
+        """Nielsen's rule, let fall faster, since the polish mostly starts near a minimum."""
+        cdef double gain = 2 * fall / self.promised - 1
+        cdef double least = 0.02 if self.growth == 2 and fabs(gain - 1) < 0.1 else 1.0 / 3
+        self.damping = max(self.damping * max(least, 1 - gain * gain * gain), LEAST_DAMPING)
+        self.growth = 2
+        self.steps += 1
+        self.slow_steps += fall < SLOW_FALL * self.walk.value[0]
+
+    cdef bint read_model(self) noexcept nogil:
+        cdef Py_ssize_t i, j, d = self.walk.d
+        cdef double *per_span = self.step
+        cdef double total = self.walk.value[0]
+        for i in range(d):
+            per_span[i] = 1 / (self.walk.upper[i] - self.walk.x[i]) if self.walk.movable[i] else 0
+            for j in range(i + 1):
+                self.hessian[i * d + j] = self.walk.gram[i * d + j] * per_span[i] * per_span[j]
+                self.hessian[j * d + i] = self.hessian[i * d + j]
+            # With residuals r and their change c, the sum changes by 2 r.c + c.c.
+            self.gradient[i] = (self.walk.up[i] - self.walk.gram[i * d + i]) * per_span[i] / 2
+            # A parameter whose effect fades would be free to run off, so its weight fades slowly.
+            self.weight[i] = max(self.weight[i] / 2, self.hessian[i * d + i])
+            total += self.gradient[i] + self.weight[i]
+        return isfinite(total)
+
+    cdef bint propose(self, Want want) noexcept nogil:
+        while not self.solve(self.damping):
+            self.damping *= 10
+            if self.damping > MOST_DAMPING:
+                return False
+        if self.is_last_step():
+            # A start that needs no step may be a saddle, which this model cannot see.
+            if not (self.steps and self.solve(0) and self.pivot > LEAST_PIVOT):
+                return False
+            self.converged = self.is_last_step()
+            if self.converged:
+                return self.walk.ask(VALUES)
+            self.slow_steps += 1
+        if self.damping > MOST_DAMPING:
+            return False
+        return self.ask_stencil() if want == GRAM else self.walk.ask(VALUES)
+
+    cdef bint is_last_step(self) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double share = LAST_STEP if self.promised <= LAST_FALL * self.walk.value[0] else EXACT_STEP
+        for j in range(self.walk.d):
+            if fabs(self.step[j]) > share * self.walk.size(j):
+                return False
+        return True
+
+    cdef bint solve(self, double damping) noexcept nogil:
+        """Set `trial`. A parameter that would cross a bound is held on it, and the rest adjust."""
+        cdef Py_ssize_t j, d = self.walk.d
+        cdef double x, end
+        cdef bint crossed = True
+        for j in range(d):
+            x = self.walk.trial[j] = self.walk.x[j]
+            end = self.walk.low[j] if self.gradient[j] > 0 else self.walk.high[j]
+            self.held[j] = not self.walk.movable[j] or x == end and self.gradient[j] != 0
+        while crossed:
+            if not self.solve_free(damping):
+                return False
+            crossed = False
+            for j in range(d):
+                end = self.walk.x[j] + self.step[j]
+                if not self.held[j]:
+                    self.walk.trial[j] = self.walk.inside(j, end)
+                    self.held[j] = self.walk.trial[j] != end
+                    crossed |= self.held[j]
+        for j in range(d):
+            self.step[j] = self.walk.trial[j] - self.walk.x[j]
+        self.promised = 0
+        for j in range(d):
+            self.promised -= self.step[j] * (
+                2 * self.gradient[j] + dot(d, self.hessian + j * d, self.step)
+            )
+        return 0 <= self.promised < INFINITY
+
+    cdef bint solve_free(self, double damping) noexcept nogil:
+        cdef Py_ssize_t i, j, d = self.walk.d
+        cdef double move
+        assign(d * d, self.factor, self.hessian)
+        for j in range(d):
+            self.step[j] = -self.gradient[j]
+            self.factor[j * d + j] += damping * self.weight[j]
+        for j in range(d):
+            # One without any effect is held too, but not in the undamped test of convergence.
+            if self.held[j] or self.weight[j] == 0 and damping:
+                move = self.walk.trial[j] - self.walk.x[j]
+                add_multiple(d, self.step, -move, self.hessian + j * d)
+                for i in range(d):
+                    self.factor[i * d + j] = self.factor[j * d + i] = i == j
+        self.pivot = factorise(d, self.factor)
+        if self.pivot > 0:
+            solve_factorised(d, self.factor, self.step)
+        return self.pivot > 0 and isfinite(dot(d, self.step, self.gradient))

@@ -1,0 +1,131 @@
+# Takes the continuous parameters to a minimum, and makes sure that it is one.
+#
+# After a descent, a wider stencil tells whether the objective is smooth here. If it is not, the
+# descent is repeated from wide stencils, which see over noise and steps, to narrow ones, which see
+# into kinks. Last comes a small kick, from which a minimum draws the walk back and a saddle does not.
+
+# Shares of each parameter's size. Central differences are best near the cube root of the rounding.
+cdef double USUAL_SHARE = 5e-6
+cdef double CHECK_FACTOR = 8
+cdef double WIDEST_SHARE = 5e-2
+cdef double NARROWEST_SHARE = 1e-12
+cdef double RUNG_FACTOR = 30
+cdef double KICK_SHARE = 1e-3
+# The walk is back from a kick when all but this share of its rise is undone.
+cdef double RETURNED = 1e-6
+# A gain counts if it is this share of the objective, and of what the kick changes.
+cdef double NOTABLE = 1e-10
+cdef double GOLDEN_RATIO = 0.6180339887498949
+
+
+cdef enum Phase:
+    FITTING
+    DESCENDING
+    CHECKING
+    CLIMBING_DOWN
+    KICKED
+
+
+@cython.final
+cdef class Settle(Stage):
+    cdef Slopes slopes
+    cdef Marquardt marquardt  # None unless the objective is a sum of squares
+    cdef Method method
+    cdef Phase phase
+    cdef bint thorough
+    cdef double *narrow  # the curvatures that the descent ended with
+    cdef double *before  # the best outputs before the checks
+    cdef double rise  # how much the objective changes over a kick
+    cdef Py_ssize_t kicks
+
+    def __init__(self, Walk walk, bint fits):
+        self.walk, self.slopes = walk, Slopes(walk)
+        self.marquardt = Marquardt(walk) if fits else None
+        self.method = QuasiNewton(self.slopes)
+        self.narrow, self.before = self.doubles(walk.d), self.doubles(walk.n_outputs)
+
+    cdef bint begin(self, bint thorough) noexcept nogil:
+        """Only a `thorough` run makes the checks, and it must start at the best point."""
+        self.thorough, self.kicks = thorough, 0
+        if self.walk.n_movable == 0:
+            return False
+        if self.marquardt is None:
+            return self.descend()
+        self.phase = FITTING
+        return self.marquardt.begin()
+
+    cdef bint resume(self) noexcept nogil:
+        if self.phase == FITTING:
+            return self.marquardt.resume() or not self.marquardt.converged and self.descend()
+        if self.phase == CHECKING:
+            return self.kick() if self.is_smooth() else self.take_rung(WIDEST_SHARE)
+        if self.method.resume():
+            return True
+        if self.phase == DESCENDING:
+            return self.thorough and self.check()
+        if self.phase == CLIMBING_DOWN:
+            if self.slopes.share > NARROWEST_SHARE * RUNG_FACTOR:
+                return self.take_rung(self.slopes.share / RUNG_FACTOR)
+            return self.kick()
+        self.walk.return_to_best()
+        return self.has_gained() and self.descend()
+
+    cdef bint descend(self) noexcept nogil:
+        self.phase = DESCENDING
+        self.slopes.reset(USUAL_SHARE)
+        self.method.narrowings = 3
+        return self.method.begin(False, NAN)
+
+    cdef bint check(self) noexcept nogil:
+        self.phase, self.method.narrowings = CHECKING, 0
+        self.walk.return_to_best()
+        assign(self.walk.n_outputs, self.before, self.walk.best)
+        assign(self.walk.d, self.narrow, self.slopes.curvature)
+        self.slopes.share *= CHECK_FACTOR
+        return self.slopes.ask()
+
+    cdef bint is_smooth(self) noexcept nogil:
+        """Whether both stencils saw the same curvature. Noise, steps and kinks change it."""
+        cdef Py_ssize_t j
+        cdef double curvature, length
+        cdef bint smooth = True
+        self.slopes.read()
+        self.rise = 0
+        for j in range(self.walk.d):
+            if self.walk.movable[j]:
+                curvature, length = self.slopes.curvature[j], KICK_SHARE * self.walk.size(j)
+                self.rise += fabs(curvature) * length * self.slopes.width[j]
+                if self.method.is_held(j):
+                    smooth &= isfinite(self.walk.down[j] + self.walk.up[j])
+                else:
+                    smooth &= fabs(curvature - self.narrow[j]) < curvature / 10
+        self.slopes.share /= CHECK_FACTOR
+        return smooth
+
+    cdef bint take_rung(self, double share) noexcept nogil:
+        self.phase = CLIMBING_DOWN
+        self.walk.return_to_best()
+        self.slopes.reset(share)
+        return self.method.begin(True, NAN)
+
+    cdef bint kick(self) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double turn, move
+        if self.phase == CLIMBING_DOWN:
+            self.slopes.reset(USUAL_SHARE)
+        self.phase = KICKED
+        self.walk.return_to_best()
+        self.kicks += 1
+        for j in range(self.walk.d):
+            if self.walk.movable[j] and not self.method.is_held(j):
+                turn = GOLDEN_RATIO * (j + self.kicks) * (j + 1)  # follows no symmetry
+                move = max(KICK_SHARE * self.walk.size(j), self.slopes.width[j])
+                move *= copysign(0.5, turn - rint(turn)) + turn - rint(turn)
+                if self.walk.inside(j, self.walk.x[j] + move) != self.walk.x[j] + move:
+                    move = -move
+                self.walk.x[j] = self.walk.inside(j, self.walk.x[j] + move)
+        return self.method.begin(True, self.walk.best[0])
+
+    cdef bint has_gained(self) noexcept nogil:
+        cdef double gain = self.before[0] - self.walk.best[0]
+        return gain > NOTABLE * self.rise + max(RESOLVED * self.walk.rounding(), 0)

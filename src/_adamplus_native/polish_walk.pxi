@@ -1,0 +1,117 @@
+# What the stages of one start's polish share: where it stands, what it asks, and its best point.
+
+# A parameter this many times its scale from its start has run away, as no minimum is so far.
+cdef double RUNAWAY = 1e18
+# Where a parameter may be zero, its value says nothing of its size below this share of its scale.
+cdef double LEAST_SIZE = 1e-3
+
+
+@cython.final
+cdef class Walk(Scratch):
+    """A stage asks for `trial` to be evaluated, and is resumed with the answer in `tried`."""
+
+    cdef Py_ssize_t d, n_outputs
+    cdef const unsigned char *integer
+    cdef const double *low
+    cdef const double *high
+    cdef const double *scale
+    cdef const double *output_scale
+    cdef double *start
+    cdef bint *movable  # continuous, and not pinned
+    cdef Py_ssize_t n_movable
+    cdef Limits limits
+
+    cdef double *x
+    cdef double *value  # the outputs at `x`
+
+    cdef Want want
+    cdef double *trial
+    cdef double *lower
+    cdef double *upper
+
+    cdef double *tried
+    cdef double *down  # [output][parameter]
+    cdef double *up
+    cdef double *gram
+
+    cdef double *best_x  # These two point into the caller's arrays.
+    cdef double *best
+    cdef bint bottomless  # Minus infinity was seen at a feasible point.
+
+    def __init__(self, Py_ssize_t d, Limits limits, bint has_gram):
+        cdef Py_ssize_t k = limits.n_outputs
+        self.d, self.n_outputs, self.limits = d, k, limits
+        self.start, self.x, self.trial = self.doubles(d), self.doubles(d), self.doubles(d)
+        self.lower, self.upper, self.movable = self.doubles(d), self.doubles(d), self.flags(d)
+        self.value, self.tried = self.doubles(k), self.doubles(k)
+        self.down, self.up = self.doubles(k * d), self.doubles(k * d)
+        self.gram = self.doubles(d * d * has_gram)
+
+    cdef void begin(self, double *best_x, double *best) noexcept nogil:
+        cdef Py_ssize_t j
+        self.best_x, self.best, self.bottomless, self.n_movable = best_x, best, False, 0
+        assign(self.d, self.start, best_x)
+        self.return_to_best()
+        for j in range(self.d):
+            self.movable[j] = not self.integer[j] and self.low[j] < self.high[j]
+            self.n_movable += self.movable[j]
+
+    cdef inline double inside(self, Py_ssize_t j, double x) noexcept nogil:
+        return clip(x, self.low[j], self.high[j])
+
+    cdef inline double reach(self, Py_ssize_t j) noexcept nogil:
+        """The scale of a parameter, which grows as it travels along an open side."""
+        return max(self.scale[j], fabs(self.x[j] - self.start[j]))
+
+    cdef inline double size(self, Py_ssize_t j) noexcept nogil:
+        """A guess at how far a parameter must move to matter."""
+        cdef double size = min(fabs(self.x[j]), self.reach(j))
+        if self.low[j] > 0 or self.high[j] < 0:
+            return size
+        return max(size, LEAST_SIZE * self.scale[j])
+
+    cdef inline double rounding(self) noexcept nogil:
+        """The least error of the objective's value here."""
+        return DBL_EPSILON * fabs(self.value[0])
+
+    cdef bint ran_away(self) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.d):
+            if fabs(self.best_x[j] - self.start[j]) > RUNAWAY * self.scale[j]:
+                return True
+        return False
+
+    cdef inline bint ask(self, Want want) noexcept nogil:
+        self.want = want
+        return True
+
+    cdef inline bint ask_here(self, Want want) noexcept nogil:
+        assign(self.d, self.trial, self.x)
+        return self.ask(want)
+
+    cdef inline void accept(self) noexcept nogil:
+        assign(self.d, self.x, self.trial)
+        assign(self.n_outputs, self.value, self.tried)
+
+    cdef inline void return_to_best(self) noexcept nogil:
+        assign(self.d, self.x, self.best_x)
+        assign(self.n_outputs, self.value, self.best)
+
+    cdef void record(self, bint is_first) noexcept nogil:
+        if self.tried[0] == -INFINITY and self.limits.violation(self.tried) == 0:
+            self.bottomless = True
+        if is_first or self.limits.is_better(self.tried, self.best):
+            assign(self.d, self.best_x, self.trial)
+            assign(self.n_outputs, self.best, self.tried)
+
+
+cdef class Stage(Scratch):
+    """A part of the polish, turned inside out so that many starts can share each evaluation.
+
+    `begin` and `resume` return True when they have asked for an evaluation, and False at the end.
+    """
+
+    cdef Walk walk
+
+    cdef bint resume(self) noexcept nogil:
+        return False
