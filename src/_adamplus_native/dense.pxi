@@ -1,6 +1,7 @@
 # The dense stencil: the user's function is called at each point and at each probe.
 
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
+from libc.math cimport INFINITY
 from libc.stdint cimport intptr_t
 from libc.string cimport memcpy
 
@@ -15,10 +16,14 @@ cdef class Dense(Evaluator):
     """An evaluator made of `Function`s, each of which fills its own outputs."""
 
     cdef Function first
+    # The lowest one-point call so far. An exception loses the stencil under way, but not this.
+    cdef readonly double lowest_value
+    cdef readonly double[::1] lowest_x
 
     def __init__(self, n_parameters, list functions, width, has_gram=False):
         cdef Function function
         super().__init__(n_parameters, sum([f.n_outputs for f in functions]), width, has_gram)
+        self.lowest_value, self.lowest_x = INFINITY, np.empty(n_parameters)
         output = self.n_outputs
         for function in reversed(functions):
             output -= function.n_outputs
@@ -64,8 +69,7 @@ cdef class PointFunction(Function):
         for lane in range(lanes):
             for j in range(tile.n_parameters):
                 self.x[j] = tile.point[j, lane]
-            tile.nfev += self.output == 0
-            self.call(tile.problem[lane], &self.centre[0])
+            self.visit(tile, lane, &self.centre[0])
             for k in range(self.n_outputs):
                 tile.value[self.output + k, lane] = self.centre[k]
             for j in range(tile.n_parameters if want != VALUES else 0):
@@ -74,6 +78,14 @@ cdef class PointFunction(Function):
                 if j % 8 == 7:
                     tile.brake.check()
             tile.brake.check()
+        return 0
+
+    cdef inline int visit(self, Dense tile, Py_ssize_t lane, double *out) except -1 nogil:
+        tile.nfev += self.output == 0
+        self.call(tile.problem[lane], out)
+        if tile.n_outputs == 1 and -INFINITY < out[0] < tile.lowest_value:
+            tile.lowest_value = out[0]
+            memcpy(&tile.lowest_x[0], &self.x[0], tile.n_parameters * sizeof(double))
         return 0
 
     cdef inline int probe(
@@ -86,8 +98,7 @@ cdef class PointFunction(Function):
                 change[k * stride] = self.centre[k] - self.centre[k]
             return 0
         self.x[j] = moved
-        tile.nfev += self.output == 0
-        self.call(tile.problem[lane], &self.probed[0])
+        self.visit(tile, lane, &self.probed[0])
         self.x[j] = kept
         for k in range(self.n_outputs):
             change[k * stride] = self.probed[k] - self.centre[k]

@@ -4,3 +4,6 @@ ctypedef float real
 
 include "evaluator.pxi"
 include "dense.pxi"
+include "lanes.pxi"
+include "penalty.pxi"
+include "descent.pxi"

@@ -5,3 +5,7 @@ ctypedef double real
 include "evaluator.pxi"
 include "dense.pxi"
 include "polish.pxi"
+include "lanes.pxi"
+include "penalty.pxi"
+include "descent.pxi"
+include "leaders.pxi"
