@@ -1,5 +1,32 @@
 """Minimise a function from thousands of starting points on a CPU."""
 
-from ._rule import Adam
+import importlib
+from types import ModuleType
 
-__all__ = ["Adam"]
+from ._adam_plus import Optimizer_Adam
+from ._config import show_config
+from ._minimize import minimize, scipy_method
+from ._rule import Adam
+from ._search.lr_check import LearningRateWarning
+from ._search.multistart import MultiStart
+from ._search.problem import Status
+from ._search.result import Result
+
+__all__ = [
+    "Adam",
+    "LearningRateWarning",
+    "MultiStart",
+    "Optimizer_Adam",
+    "Result",
+    "Status",
+    "minimize",
+    "scipy_method",
+    "show_config",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import on first use the parts that need SciPy, matplotlib or scikit-learn."""
+    if name in ("filters", "models", "plot", "updaters"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -42,7 +42,7 @@ class DenseObjective(Objective):
         elif not callable(self.fun):
             raise TypeError(f"fun must be callable or a scipy.LowLevelCallable, got {self.fun!r}")
         self.native = in_c and not self.constraints.functions
-        self.sum_of_squares = False
+        self.runs_in_dtype, self.traced, self.sum_of_squares = self.vectorized, False, False
         per_point = _C_COST if self.native else _BATCH_COST if self.vectorized else _PYTHON_COST
         self.cost = per_point * (2 * self.n_parameters + 1)
 

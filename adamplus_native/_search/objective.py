@@ -38,6 +38,8 @@ class Objective(ABC):
     n_parameters: int
     constraints: Constraints
     native: bool  # runs without the GIL, and so on any thread
+    runs_in_dtype: bool = True  # and not always in float64
+    traced: bool = True  # a frozen program, which gives the same value at every call
     sum_of_squares: bool  # its float64 evaluators can fill `gram`
     cost: float  # rough nanoseconds for one lane's stencil; from its form, never from a clock
 

@@ -1,0 +1,97 @@
+"""The settings of a descent, in the form that the native loop reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._rule import DEFAULT_BETAS, Adam
+from .._typing import Floats, Precision
+from .bounds import log_width, open_sided
+from .problem import Problem
+from .survey import SINGLE, single_bounds
+
+# The automatic stencil narrows geometrically between these shares of the scale. A wide difference
+# is a low-pass filter on the objective: it sees through ripples and plateaus.
+_WIDE, _NARROW = 0.2, 2e-5
+_RATE_PER_SPREAD = 0.5
+_AUTOMATIC_BETAS = (0.7, 0.9)  # short memories, as the landscape changes with the stencil
+_MAY_STOP_BELOW = 1e-4
+
+# With `gtol=None` a seed stops once the parabola through its stencil has its lowest point within
+# about a hundredth of the difference step.
+_CURVATURE_SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Steering:
+    """The user's choices, one entry per parameter. `lr` and `fd_step` are empty if automatic."""
+
+    rule: Adam
+    lr: Floats
+    fd_step: Floats
+    gtol: float | None
+
+    @property
+    def automatic(self) -> bool:
+        return not len(self.lr)
+
+
+class Course:
+    """`n_steps` is the length of the automatic schedule. `noise` and `rounded` are the survey's."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        steering: Steering,
+        dtype: Precision,
+        n_steps: int,
+        noise: float = 0.0,
+        rounded: bool = False,
+    ) -> None:
+        box = problem.box
+        self.problem, self.steering, self.dtype, self.n_steps = problem, steering, dtype, n_steps
+        self.lr, self.fd_step, self.sections = (
+            steering.lr,
+            steering.fd_step,
+            steering.rule._sections,
+        )
+
+        low, high = single_bounds(box) if dtype == SINGLE else (box.low, box.high)
+        if (low > high).any():
+            raise ValueError(
+                f"float32 has no number within the bounds of parameter "
+                f"{np.argwhere(low > high)[0, 1]}; leave dtype=None"
+            )
+        far = float(np.finfo(dtype).max) / 4  # Open sides end here, so that no width overflows.
+        self.low, self.high, self.scale = (
+            np.clip(array, -far, far).astype(dtype) for array in (low, high, box.scale)
+        )
+        # On an open side steps grow with |x|. A negative entry is for logarithmic seeds alone.
+        self.growth = np.where(open_sided(box), 1.0, -log_width(box)).astype(dtype)
+        self.warped = self.growth.any(axis=0).view(np.uint8)
+        self.integer = box.integer.view(np.uint8)
+
+        self.gtol = steering.gtol or 0.0
+        self.curvature_slack = _CURVATURE_SLACK if steering.gtol is None else 0.0
+        single_values = rounded or (dtype == SINGLE and problem.objective.runs_in_dtype)
+        self.resolution = float(np.finfo(np.float32 if single_values else np.float64).eps)
+        # Near the steps that balance truncation against rounding. float32's own cube root, 5e-3,
+        # would bias the minimum by more than its rounding does.
+        self._accurate_spread = 3e-4 if single_values or dtype == SINGLE else 6e-6
+        # A difference must stand well clear of the noise, and it shrinks as the spread squared.
+        self._least_spread = min(float(np.sqrt(noise)), _WIDE / 4)
+
+    def tables(self, first: int, count: int) -> tuple[Floats, Floats]:
+        """For `count` steps: the rule's coefficients, and (spread, rate, whether seeds may stop)."""
+        automatic, gtol = self.steering.automatic, self.steering.gtol
+        paces = np.empty((count, 3))
+        paces[:] = max(self._accurate_spread, self._least_spread), 0.0, gtol != 0
+        if automatic:
+            done = np.minimum(np.arange(first, first + count) / max(self.n_steps - 1, 1), 1.0)
+            spread = _WIDE * (_NARROW / _WIDE) ** done
+            paces[:, 0] = np.maximum(spread, self._least_spread)
+            paces[:, 1] = _RATE_PER_SPREAD * spread
+            if gtol is None:
+                paces[:, 2] = paces[:, 0] <= _MAY_STOP_BELOW
+        betas = _AUTOMATIC_BETAS if automatic else DEFAULT_BETAS
+        return self.steering.rule._schedule(first, count, betas), paces

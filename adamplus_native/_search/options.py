@@ -1,0 +1,78 @@
+"""From the user's options to a checked problem, before any search."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._checks import as_floats, as_number
+from .._rule import Adam
+from .._threads import thread_count
+from .._typing import Floats, Precision
+from .constraints import parse_constraints
+from .course import Steering
+from .dense import DenseObjective
+from .objective import Data, Objective
+from .survey import DOUBLE, SINGLE
+
+
+def make_steering(
+    rule: Adam | None, fd_step: ArrayLike | None, gtol: float | None, d: int
+) -> Steering:
+    rule = Adam() if rule is None else rule
+    if not isinstance(rule, Adam):
+        raise TypeError(f"rule must be an Adam, such as Adam(lr=0.1), got {rule!r}")
+    return Steering(
+        rule,
+        _per_parameter(rule.lr, "lr", d),
+        _per_parameter(fd_step, "fd_step", d),
+        None if gtol is None else as_number(gtol, "gtol"),
+    )
+
+
+def _per_parameter(value: ArrayLike | None, name: str, d: int) -> Floats:
+    if value is None:
+        return np.empty(0)
+    sizes = as_floats(value, name)
+    if sizes.shape not in ((), (1,), (d,)) or not np.all((sizes > 0) & (sizes < np.inf)):
+        raise ValueError(
+            f"{name} must be a positive number or one for each of the {d} parameters, got {value!r}"
+        )
+    return np.full(d, sizes)
+
+
+def parse_dtype(dtype: DTypeLike | None) -> Precision | None:
+    if dtype is None:
+        return None
+    if np.dtype(dtype) not in (SINGLE, DOUBLE):
+        raise ValueError(f"dtype must be None, float32 or float64, got {np.dtype(dtype)}")
+    return SINGLE if np.dtype(dtype) == SINGLE else DOUBLE
+
+
+def parse_args(args: Any) -> tuple[Any, ...]:
+    """As in SciPy, anything but a tuple is one argument."""
+    return args if isinstance(args, tuple) else (args,)
+
+
+def make_objective(
+    fun: Any,
+    args: tuple[Any, ...],
+    constraints: Any,
+    vectorized: bool,
+    points: Floats,
+    data: Data = (),
+) -> tuple[Objective, Objective]:
+    """The form to search, and the plain one, which differ if `fun` is traced. `points` is (n, P, d)."""
+    limits = parse_constraints(constraints, points[0, 0], vectorized)
+    plain = DenseObjective(fun, points.shape[2], args, limits, vectorized, data)
+    return plain, plain
+
+
+def check_workers(workers: int | None, objective: Objective) -> None:
+    if workers is not None and thread_count(workers) > 1 and not objective.native:
+        warnings.warn(
+            f"workers={workers} has no effect, as a Python function is only called from the "
+            "calling thread; use executor= for processes, or ap.jit for threads",
+            stacklevel=4,
+        )

@@ -1,0 +1,71 @@
+"""How many seeds and steps a search gets."""
+
+import math
+import os
+from dataclasses import dataclass
+
+from .crew import NO_LIMIT
+from .objective import Objective
+from .survey import survey_cost
+
+_FIXED_RATE_STEPS = 1000
+_FEWEST_STEPS = 12  # below which the stencil narrows faster than a seed can follow
+_DESCENT_SHARE = 0.7  # of `maxfev`; the polish gets what is left
+_SURVEY_SHARE = 0.15
+_MOST_GROWTH = 16  # of a default search, to use a generous `maxfev`
+
+
+@dataclass(frozen=True)
+class Plan:
+    n_seeds: int
+    n_steps: int
+    n_surveyed: int
+    n_polished: int
+
+
+def default_plan(objective: Objective, automatic: bool) -> Plan:
+    """As much search as the objective's speed makes cheap."""
+    d = objective.n_parameters
+    if objective.traced:
+        seeds, steps, polished = 16 * int(min(max(1000 / objective.cost, 2), 32)), 100, 16
+    elif objective.native or objective.runs_in_dtype:
+        seeds, steps, polished = min(max(2048 // d, 16), 256), 100, 16
+    else:
+        seeds, steps, polished = min(max(128 // d, 8), 48), 40, 8
+    surveyed = 8 if objective.traced or d <= 30 else 2
+    return Plan(seeds, steps if automatic else _FIXED_RATE_STEPS, surveyed, polished)
+
+
+def fit_plan(
+    default: Plan, d: int, n_seeds: int | None, maxiter: int | None, maxfev: int, polish: bool
+) -> Plan:
+    """Take the user's sizes, and fit the others to `maxfev`. Steps give way even if given."""
+    seeds = default.n_seeds if n_seeds is None else n_seeds
+    steps = default.n_steps if maxiter is None else maxiter
+    surveyed = min(default.n_surveyed, seeds, int(_SURVEY_SHARE * maxfev) // survey_cost(1, d))
+    if maxfev == NO_LIMIT:
+        return Plan(seeds, steps, surveyed, default.n_polished)
+
+    # Each seed is also evaluated at its start and at its end, and the result twice more.
+    budget = int(maxfev * (_DESCENT_SHARE if polish else 1)) - survey_cost(surveyed, d) - 3
+    stencil = 2 * d + 1
+    factor = min(max(budget, 0) / (seeds * (steps * stencil + 2)), _MOST_GROWTH)
+    if maxiter is None and n_seeds is None:
+        steps = max(round(steps * factor ** (1 / 3)), _FEWEST_STEPS)
+    elif maxiter is None:
+        steps = math.ceil(steps * factor)
+    if n_seeds is None:
+        seeds = min(max(budget // (steps * stencil + 2), 1), seeds * _MOST_GROWTH)
+    steps = min(steps, max((budget // seeds - 2) // stencil, 0))
+    return Plan(seeds, steps, min(surveyed, seeds), default.n_polished)
+
+
+def check_memory(n_seeds: int, d: int, n_outputs: int) -> None:
+    """Refuse at once what the machine would take minutes to fail at."""
+    needed = 8 * n_seeds * (5 * d + n_outputs + 8)
+    present = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > present:
+        raise MemoryError(
+            f"{n_seeds:,} seeds of {d:,} parameters need up to {needed / 1e9:,.0f} GB of memory, "
+            f"and this machine has {present / 1e9:,.0f} GB; lower n_seeds"
+        )
