@@ -1,5 +1,7 @@
 """Pictures, with matplotlib. Each returns what it drew on, and none calls `show`."""
 
+from ._convergence import convergence
+from ._landscape import landscape
 from ._responses import frequency_response, impulse_response
 
-__all__ = ["frequency_response", "impulse_response"]
+__all__ = ["convergence", "frequency_response", "impulse_response", "landscape"]
