@@ -8,7 +8,13 @@ include "polish_line.pxi"
 include "polish_inverse.pxi"
 include "polish_newton.pxi"
 include "polish_marquardt.pxi"
+include "polish_quadratic.pxi"
+include "polish_lagrangian.pxi"
+include "polish_sqp.pxi"
 include "polish_settle.pxi"
+include "polish_knapsack.pxi"
+include "polish_lattice.pxi"
+include "polish_mixed.pxi"
 
 # Above this many parameters, factorising at each step costs more than the steps that it saves.
 cdef Py_ssize_t MOST_FITTED = 64
@@ -28,19 +34,21 @@ cdef class Polisher:
 
     cdef Walk walk
     cdef Settle settle
+    cdef Mixed mixed  # None without integers
     cdef Py_ssize_t index  # of the start
     cdef Py_ssize_t nfev, stencils
+    cdef bint has_work
     cdef bint only_looks  # It can do no more than evaluate the start.
 
-    def __init__(self, Py_ssize_t d, Py_ssize_t n_outputs, bint fits):
-        cdef Limits limits = Limits()
-        limits.n_outputs = n_outputs
-        self.walk = Walk(d, limits, fits)
+    def __init__(self, Py_ssize_t d, Py_ssize_t n_outputs, bint fits, integer):
+        self.walk = Walk(d, Limits(n_outputs), fits)
         self.settle = Settle(self.walk, fits)
+        self.mixed = None if integer is None else Mixed(self.settle, integer)
 
     cdef void begin(self, Py_ssize_t maxfev) noexcept nogil:
         self.nfev = self.stencils = 0
-        self.only_looks = not (self.settle.begin(True) and self.can_go_on(maxfev))
+        self.has_work = self.settle.begin(True) if self.mixed is None else self.mixed.begin()
+        self.only_looks = not (self.has_work and self.can_go_on(maxfev))
         if self.only_looks:
             self.walk.ask_here(VALUES)
 
@@ -54,7 +62,7 @@ cdef class Polisher:
         self.stencils += self.walk.want != VALUES
         if not isfinite(self.walk.best[0]) or self.only_looks or self.walk.ran_away():
             return False
-        return self.settle.resume()
+        return self.settle.resume() if self.mixed is None else self.mixed.resume()
 
     cdef bint can_go_on(self, Py_ssize_t maxfev) noexcept nogil:
         # Rosenbrock's valley takes about 5 stencils for each parameter, and kinks take more.
@@ -67,7 +75,7 @@ cdef class Polisher:
             return NOTHING_FEASIBLE
         if self.walk.bottomless or self.walk.ran_away():
             return NO_BOTTOM
-        return AT_MINIMUM if finished and not (self.only_looks and self.walk.n_movable) else CUT_SHORT
+        return AT_MINIMUM if finished and not (self.only_looks and self.has_work) else CUT_SHORT
 
     cdef void send(self, Evaluator tile, Py_ssize_t lane) noexcept nogil:
         cdef Py_ssize_t j
@@ -116,7 +124,8 @@ cdef class Polish(Scratch):
         self.least, self.most = objective.constraints.low, objective.constraints.high
         fits = objective.sum_of_squares and k == 1 and d <= MOST_FITTED
         n = min(len(problems), tile.width)
-        self.polishers = [Polisher(d, k, fits) for _ in range(n)]
+        integer = self.integer if box.integer.any() else None
+        self.polishers = [Polisher(d, k, fits, integer) for _ in range(n)]
         self.running = <void **>self.allocate(n * sizeof(void *))
         self.served = <void **>self.allocate(n * sizeof(void *))
 

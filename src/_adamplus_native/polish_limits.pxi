@@ -2,7 +2,7 @@
 
 
 @cython.final
-cdef class Limits:
+cdef class Limits(Scratch):
     """The constraints of one problem. Output `k` has entry `k - 1` of each array."""
 
     cdef Py_ssize_t n_outputs
@@ -10,6 +10,10 @@ cdef class Limits:
     cdef const double *high
     cdef const double *tolerance
     cdef const double *scale
+    cdef double *price  # by output: what the objective could gain by a unit of excess, and more
+
+    def __init__(self, Py_ssize_t n_outputs):
+        self.n_outputs, self.price = n_outputs, self.doubles(n_outputs)
 
     cdef inline double excess(self, Py_ssize_t k, double value) noexcept nogil:
         return fabs(value - clip(value, self.low[k - 1], self.high[k - 1]))
@@ -23,9 +27,19 @@ cdef class Limits:
                 total += beyond / self.scale[k - 1] if isfinite(beyond) else INFINITY
         return total
 
+    cdef inline double penalty(self, const double *outputs) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef double total = 0
+        for k in range(1, self.n_outputs):
+            total += self.price[k] * self.excess(k, outputs[k])
+        return total
+
     cdef inline bint is_better(self, const double *outputs, const double *other) noexcept nogil:
         """Finite first, then the lesser violation, then the lower objective."""
         if not isfinite(outputs[0]) or not isfinite(other[0]):
             return isfinite(outputs[0])
         cdef double ours = self.violation(outputs), theirs = self.violation(other)
-        return ours < theirs if ours != theirs else outputs[0] < other[0]
+        if ours != theirs:
+            return ours < theirs
+        # The penalty keeps a point that leans on the tolerance from beating one that does not.
+        return outputs[0] + self.penalty(outputs) < other[0] + self.penalty(other)

@@ -60,6 +60,8 @@ cdef class Marquardt(Stage):
     cdef bint resume(self) noexcept nogil:
         cdef double fall = self.walk.value[0] - self.walk.tried[0]
         if self.converged:
+            if fall > 0:
+                self.walk.accept()
             return False
         if self.has_model:
             if not fall > 0:

@@ -22,6 +22,10 @@ cdef class Method(Stage):
     cdef bint is_held(self, Py_ssize_t j) noexcept nogil:
         return False
 
+    cdef bint trusts(self, Py_ssize_t j, double disagreement) noexcept nogil:
+        """Whether its end stands, though two stencils disagree so much on a curvature."""
+        return False
+
 
 @cython.final
 cdef class QuasiNewton(Method):

@@ -41,7 +41,7 @@ cdef class Settle(Stage):
     def __init__(self, Walk walk, bint fits):
         self.walk, self.slopes = walk, Slopes(walk)
         self.marquardt = Marquardt(walk) if fits else None
-        self.method = QuasiNewton(self.slopes)
+        self.method = Sqp(self.slopes) if walk.n_outputs > 1 else QuasiNewton(self.slopes)
         self.narrow, self.before = self.doubles(walk.d), self.doubles(walk.n_outputs)
 
     cdef bint begin(self, bint thorough) noexcept nogil:
@@ -87,7 +87,7 @@ cdef class Settle(Stage):
     cdef bint is_smooth(self) noexcept nogil:
         """Whether both stencils saw the same curvature. Noise, steps and kinks change it."""
         cdef Py_ssize_t j
-        cdef double curvature, length
+        cdef double curvature, length, disagreement
         cdef bint smooth = True
         self.slopes.read()
         self.rise = 0
@@ -97,8 +97,10 @@ cdef class Settle(Stage):
                 self.rise += fabs(curvature) * length * self.slopes.width[j]
                 if self.method.is_held(j):
                     smooth &= isfinite(self.walk.down[j] + self.walk.up[j])
-                else:
-                    smooth &= fabs(curvature - self.narrow[j]) < curvature / 10
+                    continue
+                disagreement = fabs(curvature - self.narrow[j])
+                smooth &= disagreement < fabs(curvature) / 10 or self.method.trusts(j, disagreement)
+                self.rise += fabs(self.slopes.slope[j]) * self.walk.size(j)
         self.slopes.share /= CHECK_FACTOR
         return smooth
 
@@ -127,5 +129,8 @@ cdef class Settle(Stage):
         return self.method.begin(True, self.walk.best[0])
 
     cdef bint has_gained(self) noexcept nogil:
+        cdef double violation = self.walk.limits.violation(self.before)
+        if violation > 0:
+            return self.walk.limits.violation(self.walk.best) < 0.99 * violation
         cdef double gain = self.before[0] - self.walk.best[0]
-        return gain > NOTABLE * self.rise + max(RESOLVED * self.walk.rounding(), 0)
+        return gain > NOTABLE * self.rise + RESOLVED * self.walk.rounding()

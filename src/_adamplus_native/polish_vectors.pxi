@@ -110,3 +110,22 @@ cdef void solve_factorised(Py_ssize_t n, const double *factor, double *b) noexce
     for i in range(n - 1, -1, -1):
         b[i] *= factor[i * n + i]
         add_multiple(i, b, -b[i], factor + i * n)
+
+
+cdef inline void rotate_pair(
+    Py_ssize_t n, double *restrict a, double *restrict b, double cosine, double sine
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        a[i], b[i] = cosine * a[i] + sine * b[i], cosine * b[i] - sine * a[i]
+
+
+cdef void sort_by(Py_ssize_t n, Py_ssize_t *order, const double *keys) noexcept nogil:
+    """order = np.argsort(keys, stable=True), by insertion."""
+    cdef Py_ssize_t i, j
+    for i in range(n):
+        j = i
+        while j and keys[order[j - 1]] > keys[i]:
+            order[j] = order[j - 1]
+            j -= 1
+        order[j] = i

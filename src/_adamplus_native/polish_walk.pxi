@@ -36,6 +36,7 @@ cdef class Walk(Scratch):
 
     cdef double *best_x  # These two point into the caller's arrays.
     cdef double *best
+    cdef double ceiling  # the objective at the start, if that is feasible
     cdef bint bottomless  # Minus infinity was seen at a feasible point.
 
     def __init__(self, Py_ssize_t d, Limits limits, bint has_gram):
@@ -51,6 +52,7 @@ cdef class Walk(Scratch):
         cdef Py_ssize_t j
         self.best_x, self.best, self.bottomless, self.n_movable = best_x, best, False, 0
         assign(self.d, self.start, best_x)
+        clear(self.n_outputs, self.limits.price)
         self.return_to_best()
         for j in range(self.d):
             self.movable[j] = not self.integer[j] and self.low[j] < self.high[j]
@@ -100,7 +102,9 @@ cdef class Walk(Scratch):
     cdef void record(self, bint is_first) noexcept nogil:
         if self.tried[0] == -INFINITY and self.limits.violation(self.tried) == 0:
             self.bottomless = True
-        if is_first or self.limits.is_better(self.tried, self.best):
+        if is_first:
+            self.ceiling = INFINITY if self.limits.violation(self.tried) else self.tried[0]
+        if is_first or self.limits.is_better(self.tried, self.best) and self.tried[0] <= self.ceiling:
             assign(self.d, self.best_x, self.trial)
             assign(self.n_outputs, self.best, self.tried)
 

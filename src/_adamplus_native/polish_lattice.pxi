@@ -1,0 +1,130 @@
+# Descent over the integers alone, with a stride that doubles after a success and halves after none.
+
+# Strides that are probed each way. Against a constraint, one parameter may have to give up several
+# units for another to gain one.
+cdef Py_ssize_t MOST_RUNGS = 6
+
+
+@cython.final
+cdef class Lattice(Stage):
+    """Ends where no single step of one integer is better."""
+
+    cdef Py_ssize_t n
+    cdef Py_ssize_t *parameter  # of each integer
+    cdef Knapsack knapsack
+    cdef double *targets  # [integer][move]
+    cdef double *outputs
+    cdef double *lowest
+    cdef Py_ssize_t frozen, rungs, rung
+    cdef double stride
+    cdef bint moved, is_joint, may_widen, went_far
+
+    def __init__(self, Walk walk, const unsigned char[::1] integer):
+        cdef Py_ssize_t j, moves = 2 * (MOST_RUNGS if walk.n_outputs > 1 else 1) + 1
+        self.walk, self.parameter = walk, self.indices(walk.d)
+        for j in range(walk.d):
+            self.parameter[self.n] = j
+            self.n += integer[j]
+        self.knapsack, self.targets = Knapsack(walk, self.n, moves), self.doubles(self.n * moves)
+        self.outputs, self.lowest = self.doubles(walk.n_outputs), self.doubles(walk.n_outputs)
+
+    cdef bint begin(self, Py_ssize_t frozen) noexcept nogil:
+        """A quick search without parameter `frozen`, or if that is -1 a full one."""
+        self.frozen, self.stride, self.moved, self.may_widen = frozen, 1, False, frozen < 0
+        self.rungs = 1 if self.walk.n_outputs == 1 else MOST_RUNGS if frozen < 0 else 2
+        return self.probe(1)
+
+    cdef inline double *target(self, Py_ssize_t i, Py_ssize_t move) noexcept nogil:
+        return self.targets + i * self.knapsack.stride + move
+
+    cdef bint probe(self, Py_ssize_t rung) noexcept nogil:
+        cdef Py_ssize_t i, j
+        cdef double x, offset
+        self.rung = rung
+        assign(self.walk.d, self.walk.lower, self.walk.x)
+        assign(self.walk.d, self.walk.upper, self.walk.x)
+        for i in range(self.n):
+            j = self.parameter[i]
+            x, offset = self.walk.x[j], 0 if j == self.frozen else rung * self.stride
+            self.target(i, 0)[0] = x
+            self.walk.lower[j] = self.place(i, 2 * rung - 1, self.walk.inside(j, x - offset))
+            self.walk.upper[j] = self.place(i, 2 * rung, self.walk.inside(j, x + offset))
+        return self.walk.ask_here(CHANGES)
+
+    cdef inline double place(self, Py_ssize_t i, Py_ssize_t move, double target) noexcept nogil:
+        """The probe for a move: none if a bound has stopped it where the last one was."""
+        self.target(i, move)[0] = target
+        return self.target(i, 0)[0] if target == self.target(i, max(move - 2, 0))[0] else target
+
+    cdef void tabulate(self, Py_ssize_t move, double *probes, double *changes) noexcept nogil:
+        cdef Py_ssize_t i, j, k
+        cdef double *row
+        for i in range(self.n):
+            j, row = self.parameter[i], self.knapsack.change(i, move)
+            for k in range(self.walk.n_outputs):
+                row[k] = changes[k * self.walk.d + j]
+                if probes[j] == self.walk.x[j] or not isfinite(row[k]):
+                    row[0] = NAN
+
+    cdef bint resume(self) noexcept nogil:
+        if self.walk.want == VALUES:
+            if self.walk.limits.is_better(self.walk.tried, self.walk.value):
+                self.walk.accept()
+                self.moved = True
+                self.stride *= 2 if self.went_far else 1
+                return self.probe(1)
+            return self.is_joint and self.move_one() or self.change_stride()
+        self.walk.accept()
+        self.tabulate(2 * self.rung - 1, self.walk.lower, self.walk.down)
+        self.tabulate(2 * self.rung, self.walk.upper, self.walk.up)
+        if self.rung < self.rungs:
+            return self.probe(self.rung + 1)
+        return self.move_all() or self.move_one() or self.change_stride()
+
+    cdef bint move_all(self) noexcept nogil:
+        cdef Py_ssize_t i, move
+        if not self.knapsack.solve(2 * self.rungs + 1):
+            return False
+        self.is_joint, self.went_far = True, False
+        for i in range(self.n):
+            move = self.knapsack.chosen[i]
+            self.walk.trial[self.parameter[i]] = self.target(i, move)[0]
+            self.went_far |= move >= 2 * self.rungs - 1
+        return self.walk.ask(VALUES)
+
+    cdef bint move_one(self) noexcept nogil:
+        cdef Py_ssize_t i, k, move, chosen = -1, chosen_move = 0
+        assign(self.walk.n_outputs, self.lowest, self.walk.value)
+        for i in range(self.n):
+            for move in range(1, 2 * self.rungs + 1):
+                for k in range(self.walk.n_outputs):
+                    self.outputs[k] = self.walk.value[k] + self.knapsack.change(i, move)[k]
+                if self.walk.limits.is_better(self.outputs, self.lowest):
+                    assign(self.walk.n_outputs, self.lowest, self.outputs)
+                    chosen, chosen_move = i, move
+        if chosen < 0:
+            return False
+        self.is_joint, self.went_far = False, chosen_move >= 2 * self.rungs - 1
+        self.walk.ask_here(VALUES)
+        self.walk.trial[self.parameter[chosen]] = self.target(chosen, chosen_move)[0]
+        return True
+
+    cdef bint change_stride(self) noexcept nogil:
+        self.may_widen = self.may_widen and self.is_on_plateau()
+        if not self.may_widen and self.stride == 1:
+            return False
+        self.stride = self.stride * 4 if self.may_widen else self.stride / 2
+        return self.probe(1)
+
+    cdef bint is_on_plateau(self) noexcept nogil:
+        """Whether an integer shows no effect one way or the other, where a longer stride might."""
+        cdef Py_ssize_t i, k, move
+        cdef double effect
+        for i in range(self.n):
+            for move in range(2 * self.rungs - 1, 2 * self.rungs + 1):
+                effect = 0
+                for k in range(self.walk.n_outputs):
+                    effect += fabs(self.knapsack.change(i, move)[k])
+                if effect == 0 and self.stride < self.walk.reach(self.parameter[i]):
+                    return True
+        return False

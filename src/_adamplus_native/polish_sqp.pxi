@@ -1,0 +1,171 @@
+# Sequential quadratic programming, with a line search on the exact penalty function.
+
+# The cap on the scaled multipliers starts above those of most problems, and rises if it binds.
+cdef double FIRST_STIFFNESS = 1e3
+cdef double MOST_STIFFNESS = 1e9
+# The share of the promised fall that a step must deliver.
+cdef double SUFFICIENT = 1e-2
+# Steps too small for the penalty function to judge, which are taken to end on the constraints.
+cdef Py_ssize_t MOST_BLIND_STEPS = 2
+
+
+@cython.final
+cdef class Sqp(Method):
+    cdef Lagrangian model
+    cdef double *weight  # of each constraint's excess in the penalty function
+    cdef double *direction
+    cdef double *correction  # second order, for the bend of the constraints
+    cdef double *step
+    cdef double length, promised, noise
+    cdef Py_ssize_t blind_steps, trials
+    cdef bint has_step, has_model, is_blind
+
+    def __init__(self, Slopes slopes):
+        cdef Py_ssize_t d = slopes.walk.d
+        self.walk, self.slopes, self.model = slopes.walk, slopes, Lagrangian(slopes)
+        self.direction, self.correction, self.step = self.doubles(d), self.doubles(d), self.doubles(d)
+        self.weight = self.walk.limits.price
+
+    cdef bint begin(self, bint remember, double enough) noexcept nogil:
+        self.has_model = remember and self.model.emphasis == 1
+        if not self.has_model:
+            self.model.stiffness = FIRST_STIFFNESS
+        self.model.emphasis, self.has_step, self.blind_steps = 1, False, 0
+        return self.slopes.ask()
+
+    cdef bint is_held(self, Py_ssize_t j) noexcept nogil:
+        return self.slopes.is_blocked(j, self.model.program.force[j])
+
+    cdef bint trusts(self, Py_ssize_t j, double disagreement) noexcept nogil:
+        """Against a constraint it is the slope that holds a parameter, and no curvature is needed."""
+        cdef double slope = fabs(self.slopes.slope[j])
+        return self.is_blind and self.model.emphasis and disagreement * self.slopes.width[j] <= (
+            slope / 100 + 1e4 * self.walk.rounding() / self.slopes.width[j]
+        ) and dot(self.walk.d, self.slopes.slope, self.slopes.slope) > 0
+
+    cdef bint resume(self) noexcept nogil:
+        if self.walk.want == VALUES:
+            return self.judge()
+        self.is_blind = False
+        if not isfinite(self.merit(self.walk.tried)):
+            return False
+        self.slopes.read()
+        if self.has_step:
+            self.model.learn(self.step)
+        return self.propose()
+
+    cdef double merit(self, const double *outputs) noexcept nogil:
+        return self.model.emphasis * outputs[0] + self.walk.limits.penalty(outputs)
+
+    cdef bint propose(self) noexcept nogil:
+        cdef bint gave_way = self.model.gives_way
+        if not self.has_model:
+            self.model.restart()
+            clear(self.walk.n_outputs, self.weight)
+        elif not self.model.solve():
+            return False
+        elif gave_way and not self.model.gives_way:  # The capped multipliers have misled it.
+            self.has_model = False
+            return self.propose()
+        if not self.has_model and not self.model.solve():
+            return False
+        self.has_model = True
+        assign(self.walk.d, self.direction, self.model.program.p)
+        clear(self.walk.d, self.correction)
+        self.assess()
+        self.is_blind = (
+            self.promised <= VISIBLE * self.noise
+            or self.slopes.widths_in(self.direction) < SHORTEST_STEP
+        )
+        self.blind_steps += self.is_blind
+        self.trials = 0
+        return self.blind_steps <= MOST_BLIND_STEPS and self.try_length(1) or self.stall()
+
+    cdef void assess(self) noexcept nogil:
+        """Set the weights by Powell's rule, and the fall of the merit that the step promises."""
+        cdef Py_ssize_t k, d = self.walk.d
+        cdef double needed, value, change
+        self.promised = -self.model.emphasis * dot(d, self.slopes.slope, self.direction)
+        self.noise = self.model.emphasis * self.walk.rounding()
+        for k in range(1, self.walk.n_outputs):
+            needed = min(1.5 * fabs(self.model.multiplier[k]), self.model.price(k))
+            self.weight[k] = max(needed, (self.weight[k] + needed) / 2)
+            value, change = self.walk.value[k], dot(d, self.slopes.slope + k * d, self.direction)
+            self.promised += self.weight[k] * (
+                self.walk.limits.excess(k, value) - self.walk.limits.excess(k, value + change)
+            )
+            self.noise += needed * self.model.rounding[k]
+
+    cdef bint try_length(self, double length) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double x, move
+        cdef bint is_new = False
+        for j in range(self.walk.d):
+            x, move = self.walk.x[j], length * (self.direction[j] + length * self.correction[j])
+            self.walk.trial[j] = self.walk.inside(j, x + move)
+            if move == self.walk.low[j] - x or move == self.walk.high[j] - x:  # Land on it exactly.
+                self.walk.trial[j] = self.walk.inside(j, x + 2 * move)
+            self.step[j] = self.walk.trial[j] - x
+            is_new |= self.step[j] != 0
+        self.length = length
+        self.trials += 1
+        return is_new and self.walk.ask(VALUES)
+
+    cdef bint judge(self) noexcept nogil:
+        cdef double fall = self.merit(self.walk.value) - self.merit(self.walk.tried)
+        cdef double expected = self.length * self.promised
+        if self.is_blind:
+            if not -RESOLVED * self.noise <= fall < INFINITY:
+                return self.stall()
+            self.walk.accept()
+            self.has_step = False
+            return self.slopes.ask() if self.is_outside() else self.stall()
+        if SUFFICIENT * expected < fall < INFINITY:
+            self.walk.accept()
+            self.has_step = True
+            return self.slopes.ask()
+        if self.trials == 1 and isfinite(fall) and self.bend():
+            return self.try_length(1) or self.stall()
+        if expected <= VISIBLE * self.noise or self.slopes.widths_in(self.step) < SHORTEST_RETRY:
+            return self.stall()
+        cdef double factor = expected / (2 * (expected - fall)) if isfinite(fall) else 0.25
+        return self.try_length(self.length * clip(factor, 0.1, 0.5)) or self.stall()
+
+    cdef bint bend(self) noexcept nogil:
+        """Curve the path along the constraints, if it was they that spoilt the step."""
+        cdef Py_ssize_t j
+        if self.walk.limits.penalty(self.walk.tried) <= SUFFICIENT * self.promised:
+            return False
+        self.model.correct(self.step)
+        for j in range(self.walk.d):
+            self.correction[j] = self.model.program.p[j] - self.direction[j]
+        if self.slopes.widths_in(self.correction) < self.slopes.widths_in(self.direction):
+            return True
+        clear(self.walk.d, self.correction)
+        return False
+
+    cdef bint is_outside(self) noexcept nogil:
+        """Whether a constraint that these parameters affect is broken by more than its rounding."""
+        cdef Py_ssize_t k
+        for k in range(1, self.walk.n_outputs):
+            if self.model.program.cap[self.walk.d + k - 1] > 0 and (
+                self.walk.limits.excess(k, self.walk.value[k])
+                > min(VISIBLE * self.model.rounding[k], self.walk.limits.tolerance[k - 1])
+            ):
+                return True
+        return False
+
+    cdef bint stall(self) noexcept nogil:
+        """No step is of use. Try each remedy in turn, with feasibility alone as the last."""
+        cdef bint outside = self.is_outside()
+        if self.model.emphasis == 0:
+            if not outside or self.model.is_fresh or self.is_blind:
+                return False
+        elif outside and self.model.gives_way and self.model.stiffness < MOST_STIFFNESS:
+            self.model.stiffness *= 1e3
+        elif self.model.is_fresh or self.is_blind or self.slopes.widths_in(self.direction) < 1:
+            if not outside:
+                return False
+            self.model.emphasis = 0
+        self.has_model, self.has_step, self.blind_steps = False, False, 0
+        return self.slopes.ask()
