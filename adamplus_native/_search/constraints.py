@@ -13,9 +13,14 @@ from .problem import Problem
 
 # A share of the constraint's scale: far above the rounding of a long sum, and far below what any
 # data could tell apart.
-TOLERANCE = 1e-11
+_RELATIVE = 1e-11
+# In the constraint's own units. Over a wide box, the scale of a steep constraint can be many orders
+# above its scale near its limits.
+_ABSOLUTE = 1e-7
 # The rounding of a few operations, as a share of their operands.
-_ROUNDING = 4 * np.finfo(np.float64).eps
+_ROUNDING = 16 * np.finfo(np.float64).eps
+# Seeds this near an equality, as a share of its scale, are ranked by their objective.
+_NEAR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -119,11 +124,20 @@ def _matrix(given: Any, name: str, d: int) -> Floats:
 def tolerances(problem: Problem) -> Floats:
     """(P, constraints): how far past its limits each constraint still counts as met."""
     box, constraints = problem.box, problem.objective.constraints
-    # In a box far from zero, the spacing of the floats is what limits an equality.
+    scale = problem.output_scale[:, 1:]
+    # An inequality can be over-met, but an equality is limited by the spacing of the floats. The
+    # polish narrows this allowance to the rounding that it finds at the point itself.
     distance = np.max(np.abs(np.clip(0, box.low, box.high)) / box.scale, axis=1, keepdims=True)
+    terms = scale * (16 + distance) * (constraints.low == constraints.high)
     limit = np.abs(np.clip(0, constraints.low, constraints.high))
-    share = TOLERANCE + _ROUNDING * distance
-    return np.asarray(problem.output_scale[:, 1:] * share + _ROUNDING * limit)
+    return np.asarray(np.minimum(_RELATIVE * scale, _ABSOLUTE) + _ROUNDING * (terms + limit))
+
+
+def descent_tolerances(problem: Problem) -> Floats:
+    """The same for Adam, which comes near an equality but never lands on it."""
+    constraints, tolerance = problem.objective.constraints, tolerances(problem)
+    near = _NEAR * problem.output_scale[:, 1:] - (constraints.high - constraints.low)
+    return np.maximum(tolerance, near if not problem.box.integer.all() else 0)
 
 
 def excesses(constraints: Constraints, outputs: Reals) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from .._rule import DEFAULT_BETAS, Adam
 from .._typing import Floats, Precision
 from .bounds import log_width, open_sided
+from .constraints import descent_tolerances
 from .problem import Problem
 from .survey import SINGLE, single_bounds
 
@@ -16,6 +17,7 @@ _WIDE, _NARROW = 0.2, 2e-5
 _RATE_PER_SPREAD = 0.5
 _AUTOMATIC_BETAS = (0.7, 0.9)  # short memories, as the landscape changes with the stencil
 _MAY_STOP_BELOW = 1e-4
+_GIVE = 0.03  # of the scale
 
 # With `gtol=None` a seed stops once the parabola through its stencil has its lowest point within
 # about a hundredth of the difference step.
@@ -70,6 +72,7 @@ class Course:
         self.growth = np.where(open_sided(box), 1.0, -log_width(box)).astype(dtype)
         self.warped = self.growth.any(axis=0).view(np.uint8)
         self.integer = box.integer.view(np.uint8)
+        self.tolerance = descent_tolerances(problem)
 
         self.gtol = steering.gtol or 0.0
         self.curvature_slack = _CURVATURE_SLACK if steering.gtol is None else 0.0
@@ -80,6 +83,9 @@ class Course:
         self._accurate_spread = 3e-4 if single_values or dtype == SINGLE else 6e-6
         # A difference must stand well clear of the noise, and it shrinks as the spread squared.
         self._least_spread = min(float(np.sqrt(noise)), _WIDE / 4)
+        # A constraint gives way over a step of the automatic stencil, or else over a fixed distance.
+        fixed = np.mean(self.fd_step / box.scale) if len(self.fd_step) else self._accurate_spread
+        self.stretch = max(_GIVE / fixed, 1.0) if len(self.fd_step) or len(self.lr) else 1.0
 
     def tables(self, first: int, count: int) -> tuple[Floats, Floats]:
         """For `count` steps: the rule's coefficients, and (spread, rate, whether seeds may stop)."""

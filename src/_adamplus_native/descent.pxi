@@ -78,7 +78,7 @@ cdef class Descent:
         self.slope, rest = rest[4 * d:5 * d], rest[5 * d:]
         self.choice, self.peak, self.spare = &rest[0, 0], &rest[1, 0], &rest[2, 0]
         if evaluator.n_outputs > 1:
-            self.penalty = Penalty(evaluator, rows[layout["penalty"]], course.problem)
+            self.penalty = Penalty(evaluator, rows[layout["penalty"]], course)
 
     def advance(
         self,
@@ -181,7 +181,7 @@ cdef class Descent:
     cdef void take_step(self, Py_ssize_t t, Step step, real rate, bint may_stop) noexcept nogil:
         cdef Py_ssize_t j, n = padded(self.lanes)
         if self.penalty is not None:
-            self.penalty.add(self.lanes, t)
+            self.penalty.add(self.lanes)
         for j in range(self.d):
             find_slopes(
                 n, &self.slope[j, 0], &self.evaluator.point[j, 0], &self.evaluator.lower[j, 0],

@@ -1,9 +1,19 @@
 # Constraints in the descent: an augmented Lagrangian, with each seed's own multipliers.
+#
+# Each output is measured in units of its own change over the seed's stencil. An excess is then a
+# distance in steps, so that one weight suits every problem, and it stiffens as the stencil narrows.
 
 from libc.math cimport NAN
+from libc.string cimport memset
 
-cdef Py_ssize_t MULTIPLIER_INTERVAL = 5  # steps
-cdef real PENALTY_WEIGHT = 10  # with the objective and each constraint scaled to about 1
+from _adamplus_native.scalar cimport clip, flush, is_finite, magnitude, mul_add
+
+# The share of each excess that its multiplier takes up in a step. Faster, and seeds oscillate.
+cdef real MULTIPLIER_GAIN = 0.2
+# In units of the objective's own pull. A seed that starts far outside would wind it up without end.
+cdef real MOST_MULTIPLIER = 4
+# The unit, as a share of the output's scale, where it does not change over the stencil at all.
+cdef real FLAT_UNIT = 1e-6
 
 
 cdef Py_ssize_t penalty_rows(Py_ssize_t n_outputs):
@@ -14,60 +24,158 @@ cdef Py_ssize_t penalty_rows(Py_ssize_t n_outputs):
     return n_outputs if n_outputs > 1 else 0
 
 
+cdef inline void add_violations(
+    Py_ssize_t n, real *restrict total, const real *restrict value, const real *restrict change,
+    real low, real high, const real *restrict tolerance, const real *restrict per_scale,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real probed, beyond, zero = 0
+    for i in range(n):
+        probed = value[i] + change[i]
+        beyond = magnitude(probed - clip(probed, low, high)) - tolerance[i]
+        total[i] = mul_add(zero if beyond < zero else beyond, per_scale[i], total[i])  # keeps NaN
+
+
+cdef inline void keep_better(
+    Py_ssize_t n, real *restrict best, real *restrict least, real *restrict choice, real label,
+    const real *restrict value, const real *restrict change, const real *restrict violation,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real probed
+    cdef bint better
+    for i in range(n):
+        probed = value[i] + change[i]
+        better = (violation[i] < least[i]) | (violation[i] == least[i]) & (probed < best[i])
+        better = (better | (not is_finite(best[i]))) & is_finite(probed + violation[i])
+        best[i] = probed if better else best[i]
+        least[i] = violation[i] if better else least[i]
+        choice[i] = label if better else choice[i]
+
+
+cdef inline void add_sizes(
+    Py_ssize_t n, real *restrict total, const real *restrict down, const real *restrict up
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real size, zero = 0
+    for i in range(n):
+        size = max(magnitude(down[i]), magnitude(up[i]))
+        total[i] += size if is_finite(size) else zero
+
+
+cdef inline void place_limits(
+    Py_ssize_t n, real *restrict below, real *restrict above, real *restrict excess,
+    real *restrict unit, const real *restrict value, real *restrict multiplier, real low, real high,
+) noexcept nogil:
+    """Find the changes that would bring the shifted output to its limits, and invert `unit`."""
+    cdef Py_ssize_t i
+    cdef real shifted, updated, zero = 0, one = 1, gain = MULTIPLIER_GAIN, most = MOST_MULTIPLIER
+    for i in range(n):
+        shifted = mul_add(multiplier[i], unit[i], value[i])
+        below[i], above[i], unit[i] = low - shifted, high - shifted, one / unit[i]
+        excess[i] = -clip(zero, below[i], above[i]) * unit[i]
+        updated = mul_add(gain, excess[i] - multiplier[i], multiplier[i])
+        multiplier[i] = flush(clip(updated, -most, most)) if is_finite(updated) else zero
+
+
+cdef inline void add_penalty_changes(
+    Py_ssize_t n, real *restrict merit, const real *restrict change, const real *restrict below,
+    const real *restrict above, const real *restrict excess, const real *restrict per_unit,
+    const real *restrict weight,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real probed, half = 0.5
+    for i in range(n):
+        probed = (change[i] - clip(change[i], below[i], above[i])) * per_unit[i]
+        merit[i] = mul_add(half * (probed - excess[i]) * (probed + excess[i]), weight[i], merit[i])
+
+
 cdef class Penalty:
     cdef Evaluator tile
     cdef real[:, ::1] rows
     cdef const double[::1] low, high
-    cdef const double[:, ::1] scale
+    cdef const double[:, ::1] problem_scale, problem_tolerance
+    cdef real[:, ::1] scale, per_scale, tolerance  # [output][lane]
+    cdef real[:, ::1] scratch
+    cdef real stretch  # widens the units, where the user has fixed a narrow stencil
 
-    def __init__(self, Evaluator tile, rows, problem):
-        self.tile, self.rows, self.scale = tile, rows, problem.output_scale
-        self.low, self.high = problem.objective.constraints.low, problem.objective.constraints.high
+    def __init__(self, Evaluator tile, rows, course):
+        cdef Py_ssize_t k = tile.n_outputs
+        constraints = course.problem.objective.constraints
+        self.tile, self.rows, self.low, self.high = tile, rows, constraints.low, constraints.high
+        self.problem_scale, self.problem_tolerance = course.problem.output_scale, course.tolerance
+        self.scale, self.per_scale = aligned_rows(k, tile.width), aligned_rows(k, tile.width)
+        self.tolerance, self.scratch = aligned_rows(k, tile.width), aligned_rows(5, tile.width)
+        self.stretch = course.stretch
+        for lane in range(tile.width):
+            self.look_up(lane, 0)
 
-    cdef inline real excess(self, Py_ssize_t k, Py_ssize_t lane, real value) noexcept nogil:
-        cdef real inside = clip(value, <real>self.low[k - 1], <real>self.high[k - 1])
-        return (value - inside) / self.scale[self.tile.problem[lane], k]
+    cdef void look_up(self, Py_ssize_t lane, Py_ssize_t problem) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(self.tile.n_outputs):
+            self.scale[k, lane] = self.problem_scale[problem, k]
+            self.per_scale[k, lane] = 1 / self.problem_scale[problem, k]
+            self.tolerance[k, lane] = self.problem_tolerance[problem, k - 1] if k else 0
 
-    cdef inline real output(self, Py_ssize_t k, Py_ssize_t lane, Py_ssize_t label) noexcept nogil:
-        if label < 0:
-            return self.tile.value[k, lane] + self.tile.down[k, -label - 1, lane]
-        return self.tile.value[k, lane] + (self.tile.up[k, label - 1, lane] if label else 0)
+    cdef inline const real *changes(self, Py_ssize_t k, Py_ssize_t label) noexcept nogil:
+        if label == 0:
+            return &self.tolerance[0, 0]  # zeros
+        return &self.tile.up[k, label - 1, 0] if label > 0 else &self.tile.down[k, -label - 1, 0]
 
     cdef void choose(self, Py_ssize_t lanes, Want want, real *best, real *choice) noexcept nogil:
         """Update each seed's best value, least violation first, and name the point in `choice`."""
-        cdef Py_ssize_t lane, label, k, d = self.tile.n_parameters if want != VALUES else 0
-        cdef real value, violation
-        for lane in range(lanes):
+        cdef Py_ssize_t lane, label, k, n = padded(lanes)
+        cdef Py_ssize_t d = self.tile.n_parameters if want != VALUES else 0
+        cdef real *violation = &self.scratch[0, 0]
+        for lane in range(lanes if self.problem_scale.shape[0] > 1 else 0):
+            self.look_up(lane, self.tile.problem[lane])
+        for lane in range(n):
             choice[lane] = NAN
-            for label in range(-d, d + 1):
-                value, violation = self.output(0, lane, label), 0
-                for k in range(1, self.tile.n_outputs):
-                    violation += magnitude(self.excess(k, lane, self.output(k, lane, label)))
-                if is_finite(value + violation) and (
-                    not is_finite(best[lane])
-                    or violation < self.rows[0, lane]
-                    or violation == self.rows[0, lane] and value < best[lane]
-                ):
-                    best[lane], self.rows[0, lane], choice[lane] = value, violation, label
-
-    cdef void add(self, Py_ssize_t lanes, Py_ssize_t t) noexcept nogil:
-        """Add the penalty's changes to the objective's, in the evaluator's `down` and `up`."""
-        cdef Py_ssize_t lane, j, k
-        cdef real shifted, centre, weight
-        for lane in range(lanes):
-            weight = PENALTY_WEIGHT / 2 * self.scale[self.tile.problem[lane], 0]
+        for label in range(-d, d + 1):
+            memset(violation, 0, n * sizeof(real))
             for k in range(1, self.tile.n_outputs):
-                shifted = self.tile.value[k, lane] + self.rows[k, lane]
-                centre = self.excess(k, lane, shifted)
-                for j in range(self.tile.n_parameters):
-                    self.tile.down[0, j, lane] += weight * (
-                        self.excess(k, lane, shifted + self.tile.down[k, j, lane]) ** 2 - centre ** 2
-                    )
-                    self.tile.up[0, j, lane] += weight * (
-                        self.excess(k, lane, shifted + self.tile.up[k, j, lane]) ** 2 - centre ** 2
-                    )
-                if t % MULTIPLIER_INTERVAL == MULTIPLIER_INTERVAL - 1 and is_finite(centre):
-                    self.rows[k, lane] = centre * self.scale[self.tile.problem[lane], k]
+                add_violations(
+                    n, violation, &self.tile.value[k, 0], self.changes(k, label), self.low[k - 1],
+                    self.high[k - 1], &self.tolerance[k, 0], &self.per_scale[k, 0],
+                )
+            keep_better(
+                n, best, &self.rows[0, 0], choice, label, &self.tile.value[0, 0],
+                self.changes(0, label), violation,
+            )
+
+    cdef void add(self, Py_ssize_t lanes) noexcept nogil:
+        """Add the penalty's changes to the objective's, in the evaluator's `down` and `up`."""
+        cdef Py_ssize_t j, k, n = padded(lanes)
+        cdef real *below = &self.scratch[0, 0]
+        cdef real *above = &self.scratch[1, 0]
+        cdef real *excess = &self.scratch[2, 0]
+        cdef real *unit = &self.scratch[3, 0]
+        cdef real *weight = &self.scratch[4, 0]
+        self.find_unit(n, 0, weight)
+        for k in range(1, self.tile.n_outputs):
+            self.find_unit(n, k, unit)
+            place_limits(
+                n, below, above, excess, unit, &self.tile.value[k, 0], &self.rows[k, 0],
+                self.low[k - 1], self.high[k - 1],
+            )
+            for j in range(self.tile.n_parameters):
+                add_penalty_changes(
+                    n, &self.tile.down[0, j, 0], &self.tile.down[k, j, 0], below, above, excess,
+                    unit, weight,
+                )
+                add_penalty_changes(
+                    n, &self.tile.up[0, j, 0], &self.tile.up[k, j, 0], below, above, excess,
+                    unit, weight,
+                )
+
+    cdef inline void find_unit(self, Py_ssize_t n, Py_ssize_t k, real *restrict unit) noexcept nogil:
+        cdef Py_ssize_t i, j
+        cdef const real *scale = &self.scale[k, 0]
+        cdef real stretch = self.stretch, flat = FLAT_UNIT
+        memset(unit, 0, n * sizeof(real))
+        for j in range(self.tile.n_parameters):
+            add_sizes(n, unit, &self.tile.down[k, j, 0], &self.tile.up[k, j, 0])
+        for i in range(n):
+            unit[i] = stretch * unit[i] if unit[i] > 0 else flat * scale[i]
 
     cdef bint settled(self, Py_ssize_t lane) noexcept nogil:
         """Whether a seed whose merit is level may stop."""

@@ -186,5 +186,5 @@ cdef class Polish(Scratch):
         walk.integer, walk.output_scale = &self.integer[0], &self.output_scale[row, 0]
         if walk.n_outputs > 1:
             limits.low, limits.high = &self.least[0], &self.most[0]
-            limits.tolerance, limits.scale = &self.tolerance[row, 0], &self.output_scale[row, 1]
+            limits.allowed, limits.scale = &self.tolerance[row, 0], &self.output_scale[row, 1]
         walk.begin(&self.x[index, 0], &self.outputs[index, 0])

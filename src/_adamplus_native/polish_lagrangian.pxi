@@ -15,6 +15,7 @@ cdef class Lagrangian(Scratch):
     cdef double stiffness  # the largest multiplier, with every output in units of its scale
     cdef double *multiplier  # for each output; `emphasis` for the objective
     cdef double *rounding  # of each output
+    cdef double *scale
     cdef double *hessian
     cdef double *gradient
     cdef double *old_slope
@@ -27,7 +28,7 @@ cdef class Lagrangian(Scratch):
         cdef Py_ssize_t d = slopes.walk.d, k = slopes.walk.n_outputs
         self.walk, self.slopes, self.program = slopes.walk, slopes, QuadraticProgram(d, k - 1)
         self.program.normals = slopes.slope + d
-        self.multiplier, self.rounding = self.doubles(k), self.doubles(k)
+        self.multiplier, self.rounding, self.scale = self.doubles(k), self.doubles(k), self.doubles(k)
         self.hessian, self.old_slope = self.doubles(d * d), self.doubles(k * d)
         self.gradient, self.change, self.image = self.doubles(d), self.doubles(d), self.doubles(d)
 
@@ -35,6 +36,7 @@ cdef class Lagrangian(Scratch):
         """Start from the stencil's curvatures, which a first solution tells how to weigh."""
         clear(self.walk.n_outputs, self.multiplier)
         self.multiplier[0] = self.emphasis
+        self.measure_scales()
         self.take_diagonal()
         self.solve()
         self.take_diagonal()
@@ -49,7 +51,7 @@ cdef class Lagrangian(Scratch):
             reach = self.walk.reach(j)
             steepest = max(steepest, self.emphasis * fabs(self.slopes.slope[j]) * reach)
             steepest = max(steepest, 1e-6 * fabs(self.change[j]) * self.walk.size(j) ** 2)
-        steepest = steepest or self.walk.output_scale[0]
+        steepest = steepest or self.scale[0]
         clear(d * d, self.hessian)
         for j in range(d):
             reach = self.walk.reach(j)
@@ -123,9 +125,25 @@ cdef class Lagrangian(Scratch):
             terms += fabs(self.slopes.slope[k * d + j]) * max(fabs(self.walk.x[j]), self.walk.size(j))
         self.rounding[k] = self.program.slack[row] = DBL_EPSILON * (terms + fabs(self.walk.value[k]))
         self.program.cap[row] = self.price(k) if terms else 0
+        self.walk.limits.allow_for(k, self.rounding[k])
 
     cdef inline double price(self, Py_ssize_t k) noexcept nogil:
-        return self.stiffness * self.walk.output_scale[0] / self.walk.output_scale[k]
+        return self.stiffness * self.scale[0] / self.scale[k]
+
+    cdef void measure_scales(self) noexcept nogil:
+        """Those of the whole box may be orders of magnitude off here."""
+        cdef Py_ssize_t j, k, d = self.walk.d
+        cdef double total
+        for k in range(self.walk.n_outputs):
+            total = self.walk.limits.excess(k, self.walk.value[k]) if k else 0
+            for j in range(d):
+                total += fabs(self.slopes.slope[k * d + j]) * self.walk.reach(j)
+            if k == 0:
+                for j in range(d):
+                    total += fabs(self.slopes.curvature[j]) * self.walk.size(j) ** 2
+                self.scale[0] = total or self.walk.output_scale[0]
+            else:
+                self.scale[k] = min(total or INFINITY, self.walk.output_scale[k])
 
     cdef void aim(self, Py_ssize_t k, double value) noexcept nogil:
         cdef Py_ssize_t row = self.walk.d + k - 1

@@ -1,5 +1,7 @@
 # Feasibility, as `adamplus_native._search.constraints` defines it.
 
+cdef double ABSOLUTE_TOLERANCE = 1e-7
+
 
 @cython.final
 cdef class Limits(Scratch):
@@ -8,12 +10,23 @@ cdef class Limits(Scratch):
     cdef Py_ssize_t n_outputs
     cdef const double *low
     cdef const double *high
-    cdef const double *tolerance
+    cdef const double *allowed  # the tolerance over the whole box
+    cdef double *tolerance  # no more than that, and no more than the rounding here calls for
     cdef const double *scale
     cdef double *price  # by output: what the objective could gain by a unit of excess, and more
 
     def __init__(self, Py_ssize_t n_outputs):
         self.n_outputs, self.price = n_outputs, self.doubles(n_outputs)
+        self.tolerance = self.doubles(n_outputs)
+
+    cdef void begin(self) noexcept nogil:
+        cdef Py_ssize_t k
+        clear(self.n_outputs, self.price)
+        for k in range(1, self.n_outputs):
+            self.allow_for(k, DBL_EPSILON * fabs(clip(<double>0, self.low[k - 1], self.high[k - 1])))
+
+    cdef inline void allow_for(self, Py_ssize_t k, double rounding) noexcept nogil:
+        self.tolerance[k - 1] = min(self.allowed[k - 1], ABSOLUTE_TOLERANCE + RESOLVED * rounding)
 
     cdef inline double excess(self, Py_ssize_t k, double value) noexcept nogil:
         return fabs(value - clip(value, self.low[k - 1], self.high[k - 1]))

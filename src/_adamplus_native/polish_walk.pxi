@@ -52,7 +52,7 @@ cdef class Walk(Scratch):
         cdef Py_ssize_t j
         self.best_x, self.best, self.bottomless, self.n_movable = best_x, best, False, 0
         assign(self.d, self.start, best_x)
-        clear(self.n_outputs, self.limits.price)
+        self.limits.begin()
         self.return_to_best()
         for j in range(self.d):
             self.movable[j] = not self.integer[j] and self.low[j] < self.high[j]
