@@ -2,15 +2,14 @@
 
 import functools
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from _adamplus_native.float64 import Evaluator, Function
+from _adamplus_native.float64 import Evaluator
 
-from .._typing import Floats, Indices, Precision, Reals
+from .._typing import Floats, Indices, Precision
 from .objective import Constraints, Data, Objective, kernels
 
 _C_SIGNATURE = (
@@ -63,44 +62,39 @@ class DenseObjective(Objective):
 
     def evaluator(self, dtype: Precision, lanes: int) -> Evaluator:
         native, d, constraints = kernels(dtype), self.n_parameters, self.constraints
+        kind = native.BatchFunction if self.vectorized else native.PointFunction
+        width = min(lanes, kind.best_width(d))
+
+        def wrap(function: Any, name: str, size: int, data: Data, args: tuple[Any, ...]) -> Any:
+            check = functools.partial(_checked, name)
+            if self.vectorized:
+                arguments = functools.partial(_batch_arguments, data, args)
+                return native.BatchFunction(size, function, arguments, check)
+            arguments = functools.partial(_row_arguments, data, args)
+            return native.PythonFunction(d, size, width, function, arguments, check)
+
         if is_c_function(self.fun):
-            functions = [native.CFunction(d, tuple.__getitem__(self.fun, 0))]
+            functions = [native.CFunction(d, width, tuple.__getitem__(self.fun, 0))]
         else:
-            functions = [self._wrap(dtype, self.fun, "fun", 1, self.data, self.args)]
+            functions = [wrap(self.fun, "fun", 1, self.data, self.args)]
         for function, size in zip(constraints.functions, constraints.sizes, strict=True):
-            functions.append(self._wrap(dtype, function, "a constraint", size, (), ()))
+            functions.append(wrap(function, "a constraint", size, (), ()))
         if len(constraints.matrix):
             functions.append(native.LinearFunction(constraints.matrix))
-        width = native.BatchFunction.best_width(d) if self.vectorized else 32
-        return native.Dense(d, functions, min(lanes, width))
-
-    def _wrap(
-        self,
-        dtype: Precision,
-        function: Callable[..., Any],
-        name: str,
-        size: int,
-        data: Data,
-        args: tuple[Any, ...],
-    ) -> Function:
-        def row_arguments(problem: int) -> tuple[Any, ...]:
-            return (*(array[problem] for array in data), *args)
-
-        def call_batch(x: Reals, problems: Indices) -> Floats:
-            m = x.shape[1]
-            # As in `x`, the batch is the last axis of each row.
-            rows = (np.moveaxis(array[np.resize(problems, m)], 0, -1) for array in data)
-            return _checked(function(x, *rows, *args), name, (size, m))
-
-        if self.vectorized:
-            return kernels(dtype).BatchFunction(size, call_batch)
-        check = functools.partial(_checked, name=name, shape=(size,))
-        return kernels(dtype).PythonFunction(
-            self.n_parameters, size, function, row_arguments, check
-        )
+        evaluator: Evaluator = native.Dense(d, functions, width)
+        return evaluator
 
 
-def _checked(result: object, name: str, shape: tuple[int, ...]) -> Floats:
+def _row_arguments(data: Data, args: tuple[Any, ...], problem: int) -> tuple[Any, ...]:
+    return (*[array[problem] for array in data], *args)
+
+
+def _batch_arguments(data: Data, args: tuple[Any, ...], problems: Indices, m: int) -> tuple[Any, ...]:
+    """As in `x`, the batch is the last axis of each row."""
+    return (*[np.moveaxis(array[np.resize(problems, m)], 0, -1) for array in data], *args)
+
+
+def _checked(name: str, result: object, shape: tuple[int, ...]) -> Floats:
     """What the user's function returned, as contiguous float64 of `shape`."""
     values = np.asarray(result)
     if values.dtype == object and all(hasattr(v, "__float__") for v in values.flat):

@@ -7,4 +7,4 @@ cdef class Brake:
     cdef double deadline, next_signal_check
     cdef unsigned long owner
 
-    cdef int check(self) except -1 nogil
+    cdef double check(self) except -1 nogil

@@ -38,8 +38,8 @@ cdef class Brake:
     def pull(self):
         self.pulled = True
 
-    cdef int check(self) except -1 nogil:
-        """Raise `Halted` if pulled, and on the thread that made the brake, run signal handlers."""
+    cdef double check(self) except -1 nogil:
+        """Raise `Halted` if pulled, run signal handlers on the owner's thread, and tell the time."""
         cdef double time = now()
         if time > self.deadline:
             self.pulled = True
@@ -50,4 +50,4 @@ cdef class Brake:
             self.next_signal_check = time + SIGNAL_INTERVAL
             with gil:
                 PyErr_CheckSignals()
-        return 0
+        return time

@@ -196,9 +196,11 @@ cdef class Descent:
         if not self.lr.shape[0]:
             self.normalise_slopes(n)
         for j in range(self.d):
+            find_steps(
+                n, step, &self.slope[j, 0], &self.m[j, 0], &self.v[j, 0], self.filtered(n, j)
+            )
             move(
-                n, step, &self.x[j, 0], &self.m[j, 0], &self.v[j, 0], self.drive(n, j),
-                &self.slope[j, 0], &self.low[j, 0], &self.high[j, 0],
+                n, &self.x[j, 0], &self.slope[j, 0], &self.low[j, 0], &self.high[j, 0],
                 self.lr[j] if self.lr.shape[0] else rate,
                 NULL if self.lr.shape[0] else &self.scale[j, 0], self.growth_of(j),
             )
@@ -259,11 +261,11 @@ cdef class Descent:
         for j in range(self.d):
             multiply(n, &self.slope[j, 0], largest)
 
-    cdef inline const real *drive(self, Py_ssize_t n, Py_ssize_t j) noexcept nogil:
-        """What feeds the first moment: the slopes, through the momentum filter if there is one."""
+    cdef inline const real *filtered(self, Py_ssize_t n, Py_ssize_t j) noexcept nogil:
+        """The slopes through the momentum filter, or NULL if there is none."""
         cdef Py_ssize_t s, n_sections = self.sections.shape[0]
         if not n_sections:
-            return &self.slope[j, 0]
+            return NULL
         memcpy(self.spare, &self.slope[j, 0], n * sizeof(real))
         for s in range(n_sections):
             filter_slopes(

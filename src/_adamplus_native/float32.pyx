@@ -4,6 +4,8 @@ ctypedef float real
 
 include "evaluator.pxi"
 include "dense.pxi"
+include "pointwise.pxi"
+include "batch.pxi"
 include "lanes.pxi"
 include "penalty.pxi"
 include "descent.pxi"

@@ -52,29 +52,42 @@ class Function:
     @property
     def n_outputs(self) -> int: ...
 
+class LinearFunction(Function):
+    def __init__(self, matrix: _Floats) -> None: ...
+
+# pointwise.pxi
+
 class PointFunction(Function):
-    def __init__(self, n_parameters: int, n_outputs: int) -> None: ...
+    def __init__(self, n_parameters: int, n_outputs: int, width: int) -> None: ...
+    @staticmethod
+    def best_width(d: int) -> int: ...
 
 class CFunction(PointFunction):
-    def __init__(self, n_parameters: int, capsule: object) -> None: ...
+    def __init__(self, n_parameters: int, width: int, capsule: object) -> None: ...
 
 class PythonFunction(PointFunction):
     def __init__(
         self,
         n_parameters: int,
         n_outputs: int,
+        width: int,
         function: Callable[..., object],
         arguments: Callable[[int], tuple[Any, ...]],
-        check: Callable[[object], _Floats],
+        check: Callable[[object, tuple[int, ...]], _Floats],
     ) -> None: ...
 
+# batch.pxi
+
 class BatchFunction(Function):
-    def __init__(self, n_outputs: int, function: Callable[[_Reals, _Indices], _Floats]) -> None: ...
+    def __init__(
+        self,
+        n_outputs: int,
+        function: Callable[..., object],
+        arguments: Callable[[_Indices, int], tuple[Any, ...]],
+        check: Callable[[object, tuple[int, ...]], _Floats],
+    ) -> None: ...
     @staticmethod
     def best_width(d: int) -> int: ...
-
-class LinearFunction(Function):
-    def __init__(self, matrix: _Floats) -> None: ...
 
 # polish.pxi
 

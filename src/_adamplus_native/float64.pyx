@@ -4,6 +4,8 @@ ctypedef double real
 
 include "evaluator.pxi"
 include "dense.pxi"
+include "pointwise.pxi"
+include "batch.pxi"
 include "polish.pxi"
 include "lanes.pxi"
 include "penalty.pxi"

@@ -189,23 +189,32 @@ cdef inline void filter_slopes(
         signal[i] = filter_step(section, signal[i], &z1[i], &z2[i])
 
 
+cdef inline void find_steps(
+    Py_ssize_t n, Step step, real *restrict slope, real *restrict m, real *restrict v,
+    const real *filtered,
+) noexcept nogil:
+    """Replace each slope by Adam's step. `filtered` feeds the first moment, unless it is NULL."""
+    cdef Py_ssize_t i
+    cdef real first, second, drive
+    for i in range(n):
+        first, second = m[i], v[i]  # gcc forgets `restrict` on a pointer that is passed on
+        drive = slope[i] if filtered == NULL else filtered[i]
+        slope[i] = adam_step(step, drive, slope[i], &first, &second)
+        m[i], v[i] = first, second
+
+
 cdef inline void move(
-    Py_ssize_t n, Step step, real *restrict x, real *restrict m, real *restrict v,
-    const real *drive, const real *slope, const real *low, const real *high,
+    Py_ssize_t n, real *restrict x, const real *steps, const real *low, const real *high,
     real rate, const real *scale, const real *growth,
 ) noexcept nogil:
-    """x = clip(x - rate * adam_step, low, high), in units of the scale if there is one."""
+    """x = clip(x - rate * steps, low, high), in units of the scale if there is one."""
     cdef Py_ssize_t i
-    cdef real change
     if scale == NULL:
         for i in range(n):
-            change = rate * adam_step(step, drive[i], slope[i], &m[i], &v[i])
-            x[i] = clip(x[i] - change, low[i], high[i])
+            x[i] = clip(x[i] - rate * steps[i], low[i], high[i])
     elif growth == NULL:
         for i in range(n):
-            change = rate * adam_step(step, drive[i], slope[i], &m[i], &v[i])
-            x[i] = clip(x[i] - change * scale[i], low[i], high[i])
+            x[i] = clip(x[i] - rate * steps[i] * scale[i], low[i], high[i])
     else:
         for i in range(n):
-            change = rate * adam_step(step, drive[i], slope[i], &m[i], &v[i])
-            x[i] = clip(moved(x[i], -change, scale[i], growth[i]), low[i], high[i])
+            x[i] = clip(moved(x[i], -rate * steps[i], scale[i], growth[i]), low[i], high[i])
