@@ -128,7 +128,12 @@ def scaling():
     yield "traced, d = 10", "seeds", "steps", "ns per seed and step"
     case = CASES[1]
     for n in 1000, 10_000, 100_000, 1_000_000:
-        yield "Rosenbrock", f"{n:,}", 200, *nanoseconds([ours(ap.jit(case.fun), case, n, 200)], n * 200)
+        yield (
+            "Rosenbrock",
+            f"{n:,}",
+            200,
+            *nanoseconds([ours(ap.jit(case.fun), case, n, 200)], n * 200),
+        )
     for name, fun in ("Rosenbrock", case.fun), ("a plateau", lambda x: np.maximum(x, 0).sum()):
         for steps in 200, 2000, 20_000:
             run = ours(ap.jit(fun), case, 2048, steps)

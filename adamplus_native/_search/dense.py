@@ -89,7 +89,9 @@ def _row_arguments(data: Data, args: tuple[Any, ...], problem: int) -> tuple[Any
     return (*[array[problem] for array in data], *args)
 
 
-def _batch_arguments(data: Data, args: tuple[Any, ...], problems: Indices, m: int) -> tuple[Any, ...]:
+def _batch_arguments(
+    data: Data, args: tuple[Any, ...], problems: Indices, m: int
+) -> tuple[Any, ...]:
     """As in `x`, the batch is the last axis of each row."""
     return (*[np.moveaxis(array[np.resize(problems, m)], 0, -1) for array in data], *args)
 

@@ -3,7 +3,7 @@
 from libc.string cimport memcpy
 
 # NumPy costs least per point in calls that are long, yet whose arrays stay in the L2 cache.
-cdef Py_ssize_t FEWEST_POINTS = 512, MOST_POINTS = 16384, BATCH_BYTES = 200_000
+cdef Py_ssize_t FEWEST_POINTS = 512, MOST_POINTS = 16384, BATCH_BYTES = 140_000
 
 
 cdef inline Py_ssize_t batch_points(Py_ssize_t d) noexcept nogil:
@@ -23,6 +23,9 @@ cdef class BatchFunction(Function):
         self.n_outputs = n_outputs
         self.function, self.arguments, self.check = function, arguments, check
         self.centre = np.empty((n_outputs, 1))
+        # Once glibc has seen a block of this size freed, it keeps the function's temporary arrays
+        # on its heap. Before, it returns them to the kernel and faults them in again at each call.
+        np.empty(60 * BATCH_BYTES, np.uint8)
 
     @staticmethod
     def best_width(Py_ssize_t d):
@@ -48,7 +51,7 @@ cdef class BatchFunction(Function):
         extra = self.arguments(tile.problem.base[:lanes], m)
         tile.nfev += (self.output == 0) * m
         result = self.function(self.points(tile, lanes, first, last), *extra)
-        cdef bint single = self.n_outputs == 1 and is_float32_row(result, m)
+        cdef bint single = self.n_outputs == 1 and is_plain_row(result, cnp.NPY_FLOAT, m)
         cdef cnp.ndarray values = result if single else self.check(result, (self.n_outputs, m))
         cdef void *data = cnp.PyArray_DATA(values)
         for k in range(self.n_outputs):
@@ -78,14 +81,3 @@ cdef class BatchFunction(Function):
 
 
 cdef int TYPE_NUMBER = DTYPE.num
-
-
-cdef inline bint is_float32_row(result, Py_ssize_t m):
-    """The usual result, which needs no conversion."""
-    return (
-        cnp.PyArray_CheckExact(result)
-        and cnp.PyArray_TYPE(result) == cnp.NPY_FLOAT
-        and cnp.PyArray_ISCARRAY_RO(result)
-        and cnp.PyArray_NDIM(result) == 1
-        and cnp.PyArray_DIM(result, 0) == m
-    )

@@ -50,6 +50,16 @@ cdef class Function:
         return 0 if self.next is None else self.next.fill_chain(tile, lanes, want)
 
 
+cdef inline bint is_plain_row(array, int type_number, Py_ssize_t n):
+    return (
+        cnp.PyArray_CheckExact(array)
+        and cnp.PyArray_TYPE(array) == type_number
+        and cnp.PyArray_ISCARRAY(array)
+        and cnp.PyArray_NDIM(array) == 1
+        and cnp.PyArray_DIM(array, 0) == n
+    )
+
+
 ctypedef fused returned:
     float
     double

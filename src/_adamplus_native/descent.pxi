@@ -180,6 +180,7 @@ cdef class Descent:
 
     cdef void take_step(self, Py_ssize_t t, Step step, real rate, bint may_stop) noexcept nogil:
         cdef Py_ssize_t j, n = padded(self.lanes)
+        cdef real *steps = self.peak
         if self.penalty is not None:
             self.penalty.add(self.lanes)
         for j in range(self.d):
@@ -197,10 +198,10 @@ cdef class Descent:
             self.normalise_slopes(n)
         for j in range(self.d):
             find_steps(
-                n, step, &self.slope[j, 0], &self.m[j, 0], &self.v[j, 0], self.filtered(n, j)
+                n, step, steps, &self.m[j, 0], &self.v[j, 0], self.drive(n, j), &self.slope[j, 0]
             )
             move(
-                n, &self.x[j, 0], &self.slope[j, 0], &self.low[j, 0], &self.high[j, 0],
+                n, &self.x[j, 0], steps, &self.low[j, 0], &self.high[j, 0],
                 self.lr[j] if self.lr.shape[0] else rate,
                 NULL if self.lr.shape[0] else &self.scale[j, 0], self.growth_of(j),
             )
@@ -261,11 +262,11 @@ cdef class Descent:
         for j in range(self.d):
             multiply(n, &self.slope[j, 0], largest)
 
-    cdef inline const real *filtered(self, Py_ssize_t n, Py_ssize_t j) noexcept nogil:
-        """The slopes through the momentum filter, or NULL if there is none."""
+    cdef inline const real *drive(self, Py_ssize_t n, Py_ssize_t j) noexcept nogil:
+        """What feeds the first moment: the slopes, through the momentum filter if there is one."""
         cdef Py_ssize_t s, n_sections = self.sections.shape[0]
         if not n_sections:
-            return NULL
+            return &self.slope[j, 0]
         memcpy(self.spare, &self.slope[j, 0], n * sizeof(real))
         for s in range(n_sections):
             filter_slopes(

@@ -190,16 +190,14 @@ cdef inline void filter_slopes(
 
 
 cdef inline void find_steps(
-    Py_ssize_t n, Step step, real *restrict slope, real *restrict m, real *restrict v,
-    const real *filtered,
+    Py_ssize_t n, Step step, real *restrict steps, real *restrict m, real *restrict v,
+    const real *drive, const real *slope,
 ) noexcept nogil:
-    """Replace each slope by Adam's step. `filtered` feeds the first moment, unless it is NULL."""
     cdef Py_ssize_t i
-    cdef real first, second, drive
+    cdef real first, second
     for i in range(n):
         first, second = m[i], v[i]  # gcc forgets `restrict` on a pointer that is passed on
-        drive = slope[i] if filtered == NULL else filtered[i]
-        slope[i] = adam_step(step, drive, slope[i], &first, &second)
+        steps[i] = adam_step(step, drive[i], slope[i], &first, &second)
         m[i], v[i] = first, second
 
 

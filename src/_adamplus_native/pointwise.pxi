@@ -1,6 +1,7 @@
 # Functions of one float64 point: in Python, and in C.
 
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
+from cpython.ref cimport PyObject, _Py_REFCNT
 from libc.math cimport INFINITY
 from libc.stdint cimport intptr_t
 from libc.string cimport memcpy
@@ -101,11 +102,13 @@ cdef class PythonFunction(PointFunction):
     """`function(x, *arguments(problem))`. `check(result, shape)` gives float64, or raises."""
 
     cdef object function, arguments, check
+    cdef cnp.ndarray x
     cdef list extras  # of each lane
 
     def __init__(self, n_parameters, n_outputs, width, function, arguments, check):
         super().__init__(n_parameters, n_outputs, width)
         self.function, self.arguments, self.check = function, arguments, check
+        self.x = np.empty(n_parameters)
 
     cdef int fill(self, Dense tile, Py_ssize_t lanes, Want want) except -1 nogil:
         cdef Py_ssize_t lane
@@ -126,11 +129,13 @@ cdef class PythonFunction(PointFunction):
 
     cdef inline int call(self, Dense tile, Py_ssize_t lane) except -1:
         cdef cnp.npy_intp k, d = tile.n_parameters
-        cdef cnp.ndarray x = cnp.PyArray_SimpleNew(1, &d, cnp.NPY_DOUBLE)  # the function's to keep
         cdef tuple extra = self.extras[lane]
-        memcpy(cnp.PyArray_DATA(x), &self.work[lane, 0], d * sizeof(double))
+        # The array is the function's to keep or reshape. If it did neither, it serves again.
+        if _Py_REFCNT(<PyObject *>self.x) > 1 or not is_plain_row(self.x, cnp.NPY_DOUBLE, d):
+            self.x = cnp.PyArray_SimpleNew(1, &d, cnp.NPY_DOUBLE)
+        memcpy(cnp.PyArray_DATA(self.x), &self.work[lane, 0], d * sizeof(double))
         tile.nfev += self.output == 0
-        result = self.function(x, *extra) if extra else self.function(x)
+        result = self.function(self.x, *extra) if extra else self.function(self.x)
         if isinstance(result, float) and self.n_outputs == 1:
             self.values[0, lane] = <double>result
         else:
