@@ -4,6 +4,7 @@ ctypedef float real
 
 include "evaluator.pxi"
 include "dense.pxi"
+include "interpreter.pxi"
 include "pointwise.pxi"
 include "batch.pxi"
 include "lanes.pxi"

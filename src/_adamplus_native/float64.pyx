@@ -4,6 +4,7 @@ ctypedef double real
 
 include "evaluator.pxi"
 include "dense.pxi"
+include "interpreter.pxi"
 include "pointwise.pxi"
 include "batch.pxi"
 include "polish.pxi"

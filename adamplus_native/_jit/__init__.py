@@ -1,0 +1,7 @@
+"""`jit`: record a NumPy function as a graph, compile it, and evaluate it natively."""
+
+from .errors import TraceError
+from .jitted import Jitted, jit
+from .objective import TracedObjective, trace
+
+__all__ = ["Jitted", "TraceError", "TracedObjective", "jit", "trace"]

@@ -1,0 +1,136 @@
+# Chooses the instruction for a node: scale * op(a, b) + weight * c, with as many of the node's
+# operands folded in as fit. The machine rounds after each operation, so this changes no bits.
+
+cdef enum:
+    # Scalars stand in pairs, so that flipping the lowest bit of a place changes the sign.
+    PLUS_ONE = 0
+    MINUS_ZERO = 3  # what can be added to any number, even -0.0, and leave it as it is
+
+
+@cython.final
+cdef class Fuser:
+    """Its instructions have nodes in place of rows."""
+
+    cdef Node *nodes
+    cdef int[::1] uses, places
+    cdef list scalars  # the value of each pair, or 0 for an invariant
+    cdef dict invariant_places
+
+    def __init__(self, Graph graph, outputs):
+        self.nodes, self.uses = graph.nodes, graph.count_uses(outputs)
+        self.places = integers(graph.size, NONE)
+        self.scalars, self.invariant_places = [1.0, 0.0], {}
+
+    cdef inline bint is_scalar(self, int n) noexcept:
+        return self.nodes[n].op <= Op.INVARIANT
+
+    cdef int place(self, int n) except -1:
+        if self.places[n] == NONE:
+            self.places[n] = 2 * len(self.scalars)
+            if self.nodes[n].op == Op.INVARIANT:
+                self.invariant_places[<int>self.nodes[n].value] = self.places[n]
+            self.scalars.append(self.nodes[n].value if self.nodes[n].op == Op.CONSTANT else 0.0)
+        return self.places[n]
+
+    cdef inline int foldable(self, int n) noexcept:
+        """The node's operation, if its only user may compute it in passing, or else NONE."""
+        cdef int op = self.nodes[n].op
+        if self.uses[n] == 1 and not self.nodes[n].loose:
+            if Op.COPY <= op < Op.SELECT or op == Op.NEGATE:
+                return op
+        return NONE
+
+    cdef inline int scalar_side(self, int n) noexcept:
+        """Which operand of a binary node is a scalar, or NONE."""
+        if self.is_scalar(self.nodes[n].operands[1]):
+            return 1
+        return 0 if self.is_scalar(self.nodes[n].operands[0]) else NONE
+
+    cdef int peel_factor(self, int n, int root, int *factor) except -1:
+        """Move negations and one scalar factor from `n` into `factor`, and return what is left."""
+        cdef int op, side
+        while True:
+            op = self.nodes[n].op
+            # A row times a scalar costs no more to compute again than to read.
+            if op == Op.NEGATE:
+                factor[0] ^= 1
+                n = self.nodes[n].operands[0]
+            elif op == Op.MULTIPLY and factor[0] >> 1 == 0 and self.scalar_side(n) != NONE:
+                if n != root and self.foldable(n) == NONE:
+                    return n
+                side = self.scalar_side(n)
+                factor[0] ^= self.place(self.nodes[n].operands[side])
+                n = self.nodes[n].operands[1 - side]
+            else:
+                return n
+            if self.uses[n] > 1:
+                return n
+
+    cdef int depth(self, int n) noexcept:
+        """How much work folding a term in as the main one would save."""
+        if self.is_scalar(n):
+            return -1
+        while self.foldable(n) == Op.NEGATE:
+            n = self.nodes[n].operands[0]
+        if self.foldable(n) == Op.MULTIPLY and self.scalar_side(n) != NONE:
+            n = self.nodes[n].operands[1 - self.scalar_side(n)]
+        if self.foldable(n) in (Op.ADD, Op.SUBTRACT):
+            return 1  # On its own it could fold more.
+        return 0 if self.foldable(n) == NONE else 2
+
+    cdef int fuse(self, int root, Instruction *step) except -1:
+        cdef Node *node = &self.nodes[root]
+        cdef int main = root, other
+        step[0] = Instruction(node.op, root, NONE, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+        if self.is_scalar(root):
+            step.op, step.k = Op.FILL, self.place(root)
+            return 0
+        if node.op == Op.SELECT or node.op == Op.CALL:
+            step.a, step.b, step.c = node.operands[0], node.operands[1], node.operands[2]
+            step.k = <int>node.value
+            return 0
+        if node.op == Op.ADD or node.op == Op.SUBTRACT:
+            other, main = node.operands[0], node.operands[1]
+            step.scale, step.weight = node.op == Op.SUBTRACT, PLUS_ONE
+            if self.depth(other) > self.depth(main):
+                main, other, step.scale, step.weight = other, main, step.weight, step.scale
+            if self.is_scalar(other):
+                step.weight ^= self.place(other)
+            else:
+                step.c = self.peel_factor(other, root, &step.weight)
+        main = self.peel_factor(main, root, &step.scale)
+        if main == root or self.foldable(main) not in (NONE, Op.NEGATE):
+            return self.fuse_main(main, step)
+        step.op, step.a = Op.COPY, main
+        return 0
+
+    cdef int fuse_main(self, int n, Instruction *step) except -1:
+        cdef int op = self.nodes[n].op, a = self.nodes[n].operands[0], b = self.nodes[n].operands[1]
+        cdef int inner = self.foldable(a), sign = 0
+        cdef bint commutes = op in (Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.EQUAL)
+        if op == Op.SQUARE and inner == Op.ADD and self.scalar_side(a) != NONE:
+            inner, sign = Op.SUBTRACT, 1
+        if op == Op.SQUARE and inner == Op.SUBTRACT:
+            op, commutes = Op.SQUARED_DIFFERENCE, True
+            a, b = self.nodes[a].operands[0], self.nodes[a].operands[1]
+        elif op in (Op.EXP, Op.SIN, Op.COS) and inner == Op.MULTIPLY:
+            a, b, commutes = self.nodes[a].operands[0], self.nodes[a].operands[1], True
+        elif op in (Op.EXP, Op.SIN, Op.COS) and inner == Op.NEGATE:
+            a, step.k = self.nodes[a].operands[0], PLUS_ONE ^ 1
+        elif op == Op.SUBTRACT and self.is_scalar(a):
+            op, step.scale = Op.SUBTRACT, step.scale ^ 1
+            a, b = b, a
+        if commutes and self.is_scalar(a):
+            a, b = b, a
+        if b != NONE and self.is_scalar(b):
+            b, step.k = NONE, self.place(b) ^ sign
+        step.op, step.a, step.b = op, a, b
+        return 0
+
+    cdef int fuse_total(self, int term, Instruction *step) except -1:
+        step[0] = Instruction(Op.TOTAL, NONE, term, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+        if self.foldable(term) == Op.SQUARE:
+            step.a = step.b = self.nodes[term].operands[0]
+        elif self.foldable(term) == Op.MULTIPLY and self.scalar_side(term) == NONE:
+            step.a, step.b = self.nodes[term].operands[0], self.nodes[term].operands[1]
+        return 0

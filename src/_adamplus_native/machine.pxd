@@ -1,0 +1,76 @@
+from cython cimport floating
+from numpy cimport npy_intp
+
+
+cpdef enum Op:
+    # Leaves of a graph. A node's `value` is the constant, or says which one it is.
+    CONSTANT
+    INVARIANT  # in a loop's body, a value from outside
+    PARAMETER
+    PROBE
+    DATUM  # an entry of a problem's row of data
+    COLUMN  # what differs between the terms of a loop
+    # The machine scales the result of these, and adds to it, in the same instruction.
+    COPY
+    SQUARE
+    ABSOLUTE
+    SQRT
+    FLOOR
+    RINT
+    EXP  # The machine's EXP, SIN and COS take the product of two operands.
+    SIN
+    COS
+    ADD
+    SUBTRACT
+    MULTIPLY
+    DIVIDE
+    MINIMUM
+    MAXIMUM
+    LESS
+    LESS_EQUAL
+    EQUAL
+    SQUARED_DIFFERENCE  # (a - b) ** 2
+    SQUARE_CHANGE  # a ** 2 - b ** 2
+    # These stand alone.
+    SELECT  # b if a else c
+    CALL  # ufunc number `value`
+    TOTAL  # the sum of a loop's `value` terms
+    NEGATE  # only in graphs
+    FILL  # only in code
+
+
+cdef enum:
+    NONE = -1  # in place of an operand
+
+
+cdef struct Instruction:
+    # out = scale * op(a, b) + weight * c, for each lane.
+    # `out`, `a`, `b` and `c` are rows. `scale`, `weight` and `k` are places among the scalars.
+    # Where `b` is NONE, scalar `k` stands in for it, and where `c` is NONE, 1 does.
+    int op, out, a, b, c, k, scale, weight
+
+
+ctypedef void (*UfuncLoop)(char **, const npy_intp *, const npy_intp *, void *) noexcept nogil
+
+cdef struct Call:
+    UfuncLoop loop
+    void *data
+    bint in_double
+
+
+cdef enum:
+    PARTIAL_SUMS = 16  # of each TOTAL. Enough to fill a register, and the same on every CPU.
+
+
+cdef struct Memory:
+    void *rows
+    Py_ssize_t width  # of a row, a whole number of cache lines
+    void *scalars
+    double *totals
+    Call *calls
+
+
+cdef int find_call(object ufunc, bint in_double, Call *call) except -1
+cdef void execute(
+    const Instruction *code, Py_ssize_t length, Memory *memory, Py_ssize_t lanes, floating like
+) noexcept nogil

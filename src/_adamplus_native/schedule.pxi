@@ -1,0 +1,178 @@
+# Puts a graph's instructions in an order that keeps few values alive, and gives each a row.
+
+from collections import namedtuple
+
+# `inputs` are the values of the DATUM or COLUMN leaves, which the caller puts in consecutive rows.
+Code = namedtuple("Code", "instructions scalars n_rows inputs loops")
+
+# It runs before instruction `start`. The rows of `sources` go to the body's scalars at `places`,
+# and its totals to the rows of `targets`.
+Loop = namedtuple("Loop", "start length body sources places targets")
+
+
+def schedule(Graph graph, list outputs, list rows, int n_parameters, int first_free, list data):
+    """Code that reads the point, the probes and the data, and writes each output to its row.
+
+    The point and the probes are the first rows, and the entries `data` start at `first_free`.
+    """
+    cdef Scheduler scheduler = Scheduler(graph, outputs, max(first_free + len(data), max(rows) + 1))
+    cdef int n
+    data_rows = {entry: first_free + i for i, entry in enumerate(data)}
+    for n in range(graph.size):
+        if graph.nodes[n].op == Op.PARAMETER:
+            scheduler.give(n, <int>graph.nodes[n].value)
+        elif graph.nodes[n].op == Op.PROBE:
+            scheduler.give(n, n_parameters + <int>graph.nodes[n].value)
+        elif graph.nodes[n].op == Op.DATUM:
+            scheduler.give(n, data_rows[<int>graph.nodes[n].value])
+    loops = [scheduler.add_loop(totals) for totals in scheduler.group_totals()]
+    scheduler.add_outputs(outputs, rows)
+    return scheduler.finish(data, loops)
+
+
+@cython.final
+cdef class Scheduler:
+    cdef Graph graph
+    cdef Fuser fuser
+    cdef int[:, ::1] instructions
+    cdef Instruction *code
+    cdef int length, n_rows
+    cdef int[::1] rows  # of each node; before `finish`, only of those whose row is fixed
+    cdef int[::1] stack
+    cdef unsigned char[::1] is_ready
+    cdef bint in_loop
+
+    def __init__(self, Graph graph, list outputs, int n_rows):
+        self.graph, self.fuser, self.n_rows = graph, Fuser(graph, outputs), n_rows
+        self.instructions = np.empty((graph.size + len(outputs), 8), np.intc)
+        self.code = <Instruction *>&self.instructions[0, 0]
+        self.rows, self.stack = integers(graph.size, NONE), np.empty(graph.size, np.intc)
+        self.is_ready = np.zeros(graph.size, np.uint8)
+
+    cdef inline void give(self, int n, int row) noexcept:
+        self.rows[n], self.is_ready[n] = row, True
+
+    cdef int fixed_row(self, int n) noexcept:
+        if self.rows[n] == NONE:
+            self.give(n, self.n_rows)
+            self.n_rows += 1
+        return self.rows[n]
+
+    cdef inline bint lacks(self, int n) noexcept:
+        return n != NONE and not self.is_ready[n]
+
+    cdef int compute(self, int root) except -1:
+        """Append what a node still needs, depth first."""
+        cdef int height = self.lacks(root)
+        cdef Instruction step
+        self.stack[0] = root
+        while height:
+            self.fuser.fuse(self.stack[height - 1], &step)
+            if self.lacks(step.c) or self.lacks(step.a) or self.lacks(step.b):
+                self.stack[height] = step.c if self.lacks(step.c) else step.a if self.lacks(step.a) else step.b
+                height += 1
+            else:
+                self.code[self.length], self.is_ready[step.out] = step, True
+                self.length += 1
+                height -= 1
+        return 0
+
+    cdef int add_outputs(self, list outputs, list targets) except -1:
+        """Take the outputs and the links of long sums in the order of their origins.
+
+        All the probes then pass a term together, and its values can be dropped after that.
+        """
+        cdef int n, i, count = 0, n_outputs = len(outputs)
+        cdef Node *nodes = self.graph.nodes
+        cdef uint64_t[::1] tasks = np.empty(self.graph.size + n_outputs, np.uint64)
+        for n in range(self.graph.size):
+            if nodes[n].loose and self.fuser.uses[n] and (self.in_loop or not nodes[n].looped):
+                tasks[count] = <uint64_t>nodes[n].origin << 32 | n
+                count += 1
+        for i, n in enumerate(outputs):
+            tasks[count + i] = <uint64_t>nodes[n].origin << 32 | self.graph.size + i
+        np.asarray(tasks)[:count + n_outputs].sort()
+        for i in range(count + n_outputs):
+            n = tasks[i] & 0xFFFFFFFFULL
+            if n < self.graph.size:
+                self.compute(n)
+            else:
+                self.add_output(outputs[n - self.graph.size], targets[n - self.graph.size])
+        return 0
+
+    cdef int add_output(self, int n, int target) except -1:
+        cdef Instruction step
+        if self.in_loop:
+            self.fuser.fuse_total(n, &step)
+        elif self.fuser.is_scalar(n):
+            self.fuser.fuse(n, &step)
+        elif self.rows[n] == NONE:
+            self.rows[n] = target
+            return self.compute(n)
+        else:
+            step = Instruction(Op.COPY, NONE, n, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+        self.compute(step.a)
+        self.compute(step.b)
+        step.out = ~target  # not a node
+        self.code[self.length] = step
+        self.length += 1
+        return 0
+
+    cdef list group_totals(self):
+        """The totals that can share a pass over the data, each group after those that it needs."""
+        cdef int[::1] passes = integers(self.graph.size, 0)
+        cdef int n, operand
+        groups = {}
+        for n in range(self.graph.size):
+            for operand in self.graph.nodes[n].operands:
+                if operand != NONE:
+                    passes[n] = max(passes[n], passes[operand])
+            if self.graph.nodes[n].op == Op.TOTAL and self.fuser.uses[n]:
+                passes[n] += 1
+                groups.setdefault((passes[n], self.graph.nodes[n].value), []).append(n)
+        return [groups[key] for key in sorted(groups)]
+
+    cdef object add_loop(self, list totals):
+        cdef BodyCopier copier = BodyCopier(self.graph)
+        cdef int n, length = <int>self.graph.nodes[<int>totals[0]].value
+        terms = [copier.copy(self.graph.nodes[n].operands[0]) for n in totals]
+        cdef Scheduler body = Scheduler(copier.target, terms, 0)
+        body.in_loop, columns = True, []
+        for n in range(body.graph.size):
+            if body.graph.nodes[n].op == Op.COLUMN:
+                body.fixed_row(n)
+                columns.append(<int>body.graph.nodes[n].value)
+        body.add_outputs(terms, list(range(len(terms))))
+        sources = []
+        for index in body.fuser.invariant_places:
+            self.compute(copier.inputs[index])
+            sources.append(self.fixed_row(copier.inputs[index]))
+        places = list(body.fuser.invariant_places.values())
+        targets = [self.fixed_row(n) for n in totals]
+        return Loop(self.length, length, body.finish(columns, []), sources, places, targets)
+
+    cdef object finish(self, list inputs, list loops):
+        """Give out rows, the most recently freed first. A result never shares its operand's."""
+        cdef int[::1] last_use = integers(self.graph.size, NONE), free = self.stack
+        cdef int i, k, n, n_free = 0
+        cdef int *operands
+        for i in range(self.length):
+            operands = &self.code[i].a
+            for k in range(3):
+                if operands[k] != NONE and self.rows[operands[k]] == NONE:
+                    last_use[operands[k]] = i
+        for i in range(self.length):
+            n, operands = self.code[i].out, &self.code[i].a
+            if n >= 0 and self.rows[n] == NONE and n_free:
+                n_free -= 1
+                self.rows[n] = free[n_free]
+            self.code[i].out = self.fixed_row(n) if n >= 0 else ~n
+            for k in range(3):
+                n = operands[k]
+                if n != NONE:
+                    operands[k] = self.rows[n]
+                    if last_use[n] == i:
+                        last_use[n], free[n_free] = NONE, self.rows[n]
+                        n_free += 1
+        scalars = np.outer(self.fuser.scalars, [1, -1]).ravel()
+        return Code(np.array(self.instructions[:self.length]), scalars, self.n_rows, inputs, loops)
