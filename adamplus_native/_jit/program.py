@@ -72,7 +72,8 @@ class Program:
         from_data = [column.dtype.kind == "i" for column in chosen]
         values = np.empty((len(chosen), length), dtype)
         entries = np.full((len(chosen) * any(from_data), length), -1, np.intp)
-        for k, column in enumerate(chosen):
+        with np.errstate(over="ignore"):
+          for k, column in enumerate(chosen):
             (entries if from_data[k] else values)[k] = column
         return values, entries
 

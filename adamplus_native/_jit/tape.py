@@ -55,7 +55,8 @@ class Tape:
                     "jit cannot record this many branches on x: each `if`, `and`, `or`, `min` and "
                     "`max` doubles the paths through the function, and 13 fill the limit",
                     "use np.where, np.maximum and np.minimum, which have no limit, on x itself or "
-                    "on the result of np.stack (np.array and np.asarray hide x from them)",
+                    "on the result of np.stack (np.array and np.asarray hide x from them), and "
+                    "np.logaddexp.reduce for logsumexp",
                 )
             self.path[condition] = self.script[depth] if depth < len(self.script) else True
         return self.path[condition]

@@ -63,7 +63,7 @@ cdef inline floating exponential(floating x) noexcept nogil:
     cdef floating high = <floating>0.6931471805599453
     cdef floating low = -1.904654299957768e-09 if sizeof(floating) == 4 else 2.3190468138462996e-17
     x = mul_add(n, -low, mul_add(n, -high, x))
-    return times_power_of_two(taylor(x, 0, 7 if sizeof(floating) == 4 else 12, 1), rounded)
+    return times_power_of_two(taylor(x, 0, 7 if sizeof(floating) == 4 else 13, 1), rounded)
 
 
 cdef inline bint is_wide_angle(floating x) noexcept nogil:

@@ -10,7 +10,7 @@ NODE = np.dtype(
 cdef enum:
     ZERO, ONE  # the first two nodes of every graph
 
-cdef enum Degree:  # in the parameters
+cdef enum:  # a node's degree in the parameters
     FIXED, AFFINE, CURVED
 
 cdef struct Node:
@@ -133,7 +133,7 @@ cdef class Graph:
             node.degree = AFFINE
         elif node.degree == AFFINE and not (
             op in (Op.ADD, Op.SUBTRACT, Op.NEGATE)
-            or op == Op.MULTIPLY and FIXED in (degrees[0], degrees[1])
+            or op == Op.MULTIPLY and min(degrees[0], degrees[1]) == FIXED
             or op == Op.DIVIDE and degrees[1] == FIXED
         ):
             node.degree = CURVED

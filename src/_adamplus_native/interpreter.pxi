@@ -22,7 +22,8 @@ cdef class Routine:
     def __init__(self, code, program, real[:, ::1] rows):
         cdef DataLoop bound
         self.instructions, self.rows = code.instructions, rows
-        self.scalars = code.scalars.astype(DTYPE)
+        with np.errstate(over="ignore"):  # The search knows, from `fits_float32`.
+            self.scalars = code.scalars.astype(DTYPE)
         self.calls = bytearray((len(program.ufuncs) + 1) * sizeof(Call))
         self.memory = Memory(&rows[0, 0], rows.shape[1], &self.scalars[0], NULL, <Call *>&self.calls[0])
         for index, ufunc in enumerate(program.ufuncs):

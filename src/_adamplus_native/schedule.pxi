@@ -3,11 +3,11 @@
 from collections import namedtuple
 
 # `inputs` are the values of the DATUM or COLUMN leaves, which the caller puts in consecutive rows.
-Code = namedtuple("Code", "instructions scalars n_rows inputs loops")
+Code = namedtuple("Code", "instructions scalars n_rows inputs loops", module=__name__)
 
 # It runs before instruction `start`. The rows of `sources` go to the body's scalars at `places`,
 # and its totals to the rows of `targets`.
-Loop = namedtuple("Loop", "start length body sources places targets")
+Loop = namedtuple("Loop", "start length body sources places targets", module=__name__)
 
 
 def schedule(Graph graph, list outputs, list rows, int n_parameters, int first_free, list data):
