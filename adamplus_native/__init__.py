@@ -5,6 +5,7 @@ from types import ModuleType
 
 from ._adam_plus import Optimizer_Adam
 from ._config import show_config
+from ._jit import TraceError, jit
 from ._minimize import minimize, scipy_method
 from ._rule import Adam
 from ._search.lr_check import LearningRateWarning
@@ -19,6 +20,8 @@ __all__ = [
     "Optimizer_Adam",
     "Result",
     "Status",
+    "TraceError",
+    "jit",
     "minimize",
     "scipy_method",
     "show_config",

@@ -162,7 +162,9 @@ def _mean(tape: Tape, a: Any, axis: Any = None, dtype: Any = None, **options: An
 
 
 @_records(np.var)
-def _variance(tape: Tape, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _variance(
+    tape: Tape, a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False
+) -> Any:
     squares = (a - np.mean(a, axis, keepdims=True)) ** 2
     return np.sum(squares, axis, keepdims=keepdims) / (_count(a, axis, keepdims) - ddof)
 
@@ -218,7 +220,9 @@ def _einsum(tape: Tape, subscripts: Any, *operands: Any, optimize: Any = False) 
         absent = [axis for axis, k in enumerate(letters) if k not in term]
         result = result * wrap(tape, np.expand_dims(nodes, absent))
         later = output + "".join(terms[i + 1 :])
-        result = result.sum(tuple(letters.index(k) for k in present if k not in later), keepdims=True)
+        result = result.sum(
+            tuple(letters.index(k) for k in present if k not in later), keepdims=True
+        )
     return result.reshape(result.shape[: len(output)])
 
 

@@ -27,7 +27,9 @@ def roll_sums(graph: Graph, outputs: list[int]) -> list[Column]:
         _, kind, counts = np.unique(kinds[terms], return_inverse=True, return_counts=True)
         groups = [terms[kind == k] for k in np.flatnonzero(counts >= SHORTEST_LOOP)]
         if groups:
-            loops = [graph.apply(Op.TOTAL, roller.roll(group), value=len(group)) for group in groups]
+            loops = [
+                graph.apply(Op.TOTAL, roller.roll(group), value=len(group)) for group in groups
+            ]
             parts = np.concatenate([loops, terms[counts[kind] < SHORTEST_LOOP]])
             graph.redirect(end, graph.accumulate(Op.ADD, parts)[-1])
     return roller.columns
@@ -57,9 +59,13 @@ class _Roller:
                 pending += missing
             elif operands:
                 rolled = [self.rolled[key] for key in operands]
-                self.rolled[pending[-1]] = self.graph.apply(first["op"], *rolled, value=first["value"])
+                self.rolled[pending[-1]] = self.graph.apply(
+                    first["op"], *rolled, value=first["value"]
+                )
             else:
                 values = self.nodes["value"][alike]
                 self.rolled[pending[-1]] = self.graph.apply(Op.COLUMN, value=len(self.columns))
-                self.columns.append(values if first["op"] == Op.CONSTANT else values.astype(np.intp))
+                self.columns.append(
+                    values if first["op"] == Op.CONSTANT else values.astype(np.intp)
+                )
         return self.rolled[root]

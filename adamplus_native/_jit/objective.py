@@ -42,7 +42,9 @@ class TracedObjective(Objective):
 
     def evaluator(self, dtype: Precision, lanes: int) -> Evaluator:
         width = 512 // np.dtype(dtype).itemsize
-        evaluator: Evaluator = kernels(dtype).Interpreter(self.program, self._rows, min(lanes, width))
+        evaluator: Evaluator = kernels(dtype).Interpreter(
+            self.program, self._rows, min(lanes, width)
+        )
         return evaluator
 
     @cached_property

@@ -73,8 +73,8 @@ class Program:
         values = np.empty((len(chosen), length), dtype)
         entries = np.full((len(chosen) * any(from_data), length), -1, np.intp)
         with np.errstate(over="ignore"):
-          for k, column in enumerate(chosen):
-            (entries if from_data[k] else values)[k] = column
+            for k, column in enumerate(chosen):
+                (entries if from_data[k] else values)[k] = column
         return values, entries
 
     def _leaves(self, op: Op) -> Any:

@@ -125,7 +125,8 @@ class Traced:
 
     def __hash__(self) -> NoReturn:
         self.tape.refuse(
-            "jit cannot use a value that depends on x as a key", "look up with np.interp or np.select"
+            "jit cannot use a value that depends on x as a key",
+            "look up with np.interp or np.select",
         )
 
     def __repr__(self) -> str:

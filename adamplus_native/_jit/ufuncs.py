@@ -130,7 +130,11 @@ def _call(tape: Tape, ufunc: np.ufunc, *inputs: Any) -> Any:
     if a.is_boolean and b.is_boolean:
         how = Op.MAXIMUM if how == Op.ADD else how  # as NumPy adds truth values
         is_boolean |= how in _KEEP_TRUTH
-    nodes = tape.graph.apply(how, a.nodes) if len(inputs) == 1 else tape.graph.apply(how, a.nodes, b.nodes)
+    nodes = (
+        tape.graph.apply(how, a.nodes)
+        if len(inputs) == 1
+        else tape.graph.apply(how, a.nodes, b.nodes)
+    )
     return wrap(tape, nodes, is_boolean)
 
 
@@ -199,7 +203,9 @@ def _reduce(
     nodes = np.asarray(array.nodes).transpose(*kept, *axes)
     terms: Any = array.like(nodes.reshape(*nodes.shape[: len(kept)], length))
     if length == 0:
-        empty = ufunc.reduce(np.empty(terms.shape), -1, **{} if initial is None else {"initial": initial})
+        empty = ufunc.reduce(
+            np.empty(terms.shape), -1, **{} if initial is None else {"initial": initial}
+        )
         result, initial = lift(tape, empty), None
     elif ufunc.__name__ in _TREES:
         while (half := terms.shape[-1] // 2) > 0:

@@ -55,6 +55,11 @@ class Function:
 class LinearFunction(Function):
     def __init__(self, matrix: _Floats) -> None: ...
 
+# interpreter.pxi
+
+class Interpreter(Evaluator):
+    def __init__(self, program: Any, data: _Floats, width: int) -> None: ...
+
 # pointwise.pxi
 
 class PointFunction(Function):

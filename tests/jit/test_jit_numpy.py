@@ -56,7 +56,7 @@ FUNCTIONS = {
     "array powers": lambda x: x ** np.arange(6) + (x + 3) ** W + x[0] ** [1, 2, 3, 4, 5, 6],
     "whole parts": lambda x: x // 0.7 + x % 0.7 + divmod(x, 3)[1] + np.modf(x)[0] + x.astype(int),
     "rounding": lambda x: np.ceil(x) + np.rint(x) + x.round(1) + round(x[0]) + math.floor(x[1]),
-    "comparisons": lambda x: 1.0 * (x > 0) + (x <= W) * 2 + (x != x[0]) * x + (0.5 >= x) / 3,
+    "comparisons": lambda x: 1.0 * (x > 0) + (x <= W) * 2 + (x != x[0]) * x + (x <= 0.5) / 3,
     "logic": lambda x: ((x > 0) & (x < 1) | ~(x > -1) ^ (W > 0)) + (x > 1),
     "any and all": lambda x: 1.0 * np.any(x > 1.5) + 2 * (x > -1.5).all() + np.count_nonzero(x > 0),
     "indexing": lambda x: x[::-1][[0, 2, 2]] * x[-1] + x[W > 0].sum() + x[None, ..., 1:4],

@@ -44,10 +44,14 @@ def random_function(seed, n_data):
         numbers, arrays = [*x, 0.75], [*data] if n_data else [x, np.roll(x, 1)]
         for _ in range(rng.integers(3, 25)):
             pool = numbers + arrays * 2
-            result = STEPS[rng.integers(len(STEPS))](*(pool[k] for k in rng.integers(-9, 0, 3) % len(pool)))
+            result = STEPS[rng.integers(len(STEPS))](
+                *(pool[k] for k in rng.integers(-9, 0, 3) % len(pool))
+            )
             (arrays if np.ndim(result) else numbers).append(result)
             if rng.random() < 0.3:
-                reduce = [np.mean, np.mean, np.max, lambda a: np.prod(np.cos(a[:20]))][rng.integers(4)]
+                reduce = [np.mean, np.mean, np.max, lambda a: np.prod(np.cos(a[:20]))][
+                    rng.integers(4)
+                ]
                 numbers.append(reduce(arrays[-1]))
         return np.mean(arrays[-1]) + sum(numbers[-8:]) / 8
 
@@ -112,7 +116,9 @@ def test_a_probe_can_leave_a_sum_that_is_nan_or_huge():
 
 def test_thresholds_fall_where_numpy_puts_them():
     def fun(x):
-        return 1.0 * (0.1 * x[0] - 1 > 0) + np.floor(x[0] / 49 * 49) + (x[0] * 0.7 - x[0] * 0.7 == 0)
+        return (
+            1.0 * (0.1 * x[0] - 1 > 0) + np.floor(x[0] / 49 * 49) + (x[0] * 0.7 - x[0] * 0.7 == 0)
+        )
 
     points = np.arange(200.0)[None]
     values = traced(fun, 1).evaluator(FLOAT64, 200).values(points, np.zeros(200, np.intp))
@@ -159,7 +165,11 @@ def test_a_lane_does_not_depend_on_its_place(dtype, n_data):
 
 
 def test_constraints_are_further_outputs():
-    functions = (lambda x: [x[0] * x[1], 2.0], lambda x: x[2] if x[2] > 0 else x[0] ** 2, lambda x: x)
+    functions = (
+        lambda x: [x[0] * x[1], 2.0],
+        lambda x: x[2] if x[2] > 0 else x[0] ** 2,
+        lambda x: x,
+    )
     matrix = np.array([[1.0, 0, 2], [0, 0, 0]])
     limits = Constraints(functions, (2, 1, 3), matrix, np.zeros(8), np.ones(8), ("c",) * 8)
 
@@ -261,7 +271,8 @@ def test_what_is_no_sum_of_squares(fun):
 
 
 @pytest.mark.parametrize(
-    ("constant", "fits"), [(1e30, True), (np.inf, True), (0.0, True), (1e40, False), (-1e-40, False)]
+    ("constant", "fits"),
+    [(1e30, True), (np.inf, True), (0.0, True), (1e40, False), (-1e-40, False)],
 )
 @pytest.mark.parametrize("n", [2, 500])
 def test_constants_that_float32_cannot_hold(constant, fits, n):
