@@ -1,8 +1,8 @@
-from enum import IntFlag
+from enum import IntEnum
 
 import numpy as np
 
-class Op(IntFlag):
+class Op(IntEnum):
     CONSTANT = 0
     INVARIANT = 1
     PARAMETER = 2
