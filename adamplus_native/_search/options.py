@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks import as_floats, as_number
+from .._jit import Jitted, trace
 from .._rule import Adam
 from .._threads import thread_count
 from .._typing import Floats, Precision
@@ -64,9 +65,15 @@ def make_objective(
     data: Data = (),
 ) -> tuple[Objective, Objective]:
     """The form to search, and the plain one, which differ if `fun` is traced. `points` is (n, P, d)."""
+    n, n_problems, d = points.shape
+    traced = isinstance(fun, Jitted)
+    vectorized = bool(vectorized) and not traced
     limits = parse_constraints(constraints, points[0, 0], vectorized)
-    plain = DenseObjective(fun, points.shape[2], args, limits, vectorized, data)
-    return plain, plain
+    plain = DenseObjective(fun.__wrapped__ if traced else fun, d, args, limits, vectorized, data)
+    if not traced:
+        return plain, plain
+    problems = np.tile(np.arange(n_problems), n)
+    return trace(plain.fun, args, limits, data, points.reshape(-1, d).T, problems), plain
 
 
 def check_workers(workers: int | None, objective: Objective) -> None:
