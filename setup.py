@@ -1,7 +1,7 @@
 """Translate each kernel module to C once, and compile it once per instruction set.
 
-ADAMPLUS_NATIVE_ISA=avx2 builds that set alone, and ADAMPLUS_NATIVE_CHECKS=1 turns Cython's
-bounds checks on.
+ADAMPLUS_NATIVE_ISA=avx2 builds that set alone. ADAMPLUS_NATIVE_CHECKS=bounds turns Cython's bounds
+checks on, and ADAMPLUS_NATIVE_CHECKS=sanitizers the compiler's.
 """
 
 import os
@@ -15,12 +15,17 @@ from setuptools import Extension, find_packages, setup
 
 PACKAGE = "_adamplus_native"
 SOURCE = Path("src", PACKAGE)
-CHECKS = bool(os.environ.get("ADAMPLUS_NATIVE_CHECKS"))
-BUILD = Path("build", "checked" if CHECKS else "fast")
+CHECKS = os.environ.get("ADAMPLUS_NATIVE_CHECKS") or "fast"
+BUILD = Path("build", CHECKS)
 
 # No -ffast-math: it breaks the NaN tests and changes the whole process's floating-point mode.
 # No contraction: a lane must get the same bits in a loop's vector body and in its remainder.
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off", "-fno-wrapv"]
+FLAGS += {
+    "fast": [],
+    "bounds": ["-O1"],
+    "sanitizers": ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
+}[CHECKS]
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mprefer-vector-width=512"]
 INSTRUCTION_SETS = {"baseline": []}
@@ -37,6 +42,7 @@ def extension(name, source, flags):
         include_dirs=[str(SOURCE), np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS + flags,
+        extra_link_args=[flag for flag in FLAGS if flag.startswith("-fsanitize")],
         depends=[str(header) for header in SOURCE.glob("*.h")],
     )
 
@@ -59,8 +65,8 @@ modules = cythonize(
     include_path=["src"],
     compiler_directives={
         "language_level": 3,
-        "boundscheck": CHECKS,
-        "initializedcheck": CHECKS,
+        "boundscheck": CHECKS == "bounds",
+        "initializedcheck": CHECKS == "bounds",
         "wraparound": False,
         "cdivision": True,
         "auto_pickle": False,

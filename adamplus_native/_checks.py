@@ -22,9 +22,9 @@ def as_floats(value: object, name: str) -> Floats:
 def as_count(value: object, name: str, least: int = 0) -> int:
     """A whole number, which may be written 1e4."""
     if isinstance(value, numbers.Real) and math.isfinite(value):
-        count = math.floor(value)
+        count = int(math.floor(value))  # noqa: RUF046  NumPy's integers floor to their own type.
         if count == value and count >= least:
-            return int(count)
+            return count
     raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
 
 

@@ -100,15 +100,16 @@ def scipy_method(
 ) -> "OptimizeResult[Any]":
     """For `scipy.optimize.minimize(fun, x0, method=scipy_method, options={...})`.
 
-    The options are those of `minimize`. Derivatives and `tol` are not needed: the polish goes as far
-    as float64 allows. As in SciPy, `x0` is moved into the bounds.
+    The options are those of `minimize`. Derivatives and `tol` are not needed: the polish goes as
+    far as float64 allows. As in SciPy, `x0` is moved into the bounds.
     """
     from scipy.optimize import OptimizeResult
 
     def convert(result: Result) -> "OptimizeResult[Any]":
         names = ("x", "fun", "success", "message", "maxcv", "nit", "nfev")
         fields = {name: getattr(result, name) for name in names}
-        return OptimizeResult(**fields, status=int(not result.success))
+        fields["status"] = int(not result.success)
+        return OptimizeResult(**fields)
 
     if callback is not None:
         wants_result = set(inspect.signature(callback).parameters) == {"intermediate_result"}

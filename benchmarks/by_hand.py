@@ -29,7 +29,7 @@ def numpy_adam(fun, starts, low, high, lr, h, steps):
 
 
 def numba_adam(loop, parallel):
-    """The same with `loop(x, d)` inlined, one seed at a time. Call it as `numpy_adam` less `fun`."""
+    """The same with `loop(x, d)` inlined, a seed at a time. Call it as `numpy_adam` less `fun`."""
     fun = numba.njit(loop, fastmath=True)
 
     @numba.njit(parallel=parallel, fastmath=True)

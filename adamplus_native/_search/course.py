@@ -52,11 +52,9 @@ class Course:
     ) -> None:
         box = problem.box
         self.problem, self.steering, self.dtype, self.n_steps = problem, steering, dtype, n_steps
-        self.lr, self.fd_step, self.sections = (
-            steering.lr,
-            steering.fd_step,
-            steering.rule._sections,
-        )
+        self.noise, self.rounded = noise, rounded
+        self.lr, self.fd_step = steering.lr, steering.fd_step
+        self.sections = steering.rule._sections
 
         low, high = single_bounds(box) if dtype == SINGLE else (box.low, box.high)
         if (low > high).any():
@@ -83,12 +81,12 @@ class Course:
         self._accurate_spread = 3e-4 if single_values or dtype == SINGLE else 6e-6
         # A difference must stand well clear of the noise, and it shrinks as the spread squared.
         self._least_spread = min(float(np.sqrt(noise)), _WIDE / 4)
-        # A constraint gives way over a step of the automatic stencil, or else over a fixed distance.
+        # A constraint gives way over a step of the automatic stencil, or else a fixed distance.
         fixed = np.mean(self.fd_step / box.scale) if len(self.fd_step) else self._accurate_spread
         self.stretch = max(_GIVE / fixed, 1.0) if len(self.fd_step) or len(self.lr) else 1.0
 
     def tables(self, first: int, count: int) -> tuple[Floats, Floats]:
-        """For `count` steps: the rule's coefficients, and (spread, rate, whether seeds may stop)."""
+        """For `count` steps: the rule's coefficients, and (spread, rate, whether to stop)."""
         automatic, gtol = self.steering.automatic, self.steering.gtol
         paces = np.empty((count, 3))
         paces[:] = max(self._accurate_spread, self._least_spread), 0.0, gtol != 0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from _adamplus_native import float32, float64
 from _adamplus_native.brake import Brake
 from _adamplus_native.float64 import Descent, Evaluator
 
@@ -69,7 +70,8 @@ class Crew:
 
     def lowest_call(self) -> tuple[float, Floats]:
         """The best of all one-point calls, even those of a stencil that an exception cut short."""
-        calls = [(e.lowest_value, e.lowest_x) for e in self.evaluators if hasattr(e, "lowest_x")]
+        kinds = float32.Dense, float64.Dense
+        calls = [(e.lowest_value, e.lowest_x) for e in self.evaluators if isinstance(e, kinds)]
         value, x = min(calls, key=lambda call: call[0], default=(math.inf, ()))
         return value, np.array(x)
 

@@ -28,6 +28,12 @@ class Anchor:
     outputs: Floats
     given: bool
 
+    @classmethod
+    def best_of(cls, problem: Problem, starts: Floats, outputs: Floats, given: bool) -> Self:
+        broken = violation(problem, outputs.T, np.zeros(len(starts), np.intp))
+        best = int(next(iter(best_first(outputs[:, 0], broken, most=1)), 0))
+        return cls(best, starts[best], outputs[best], given)
+
 
 @dataclass
 class Finalists:

@@ -44,7 +44,7 @@ def unpolished_minima(problem: Problem, xs: Floats, funs: Floats, feasible: Flag
 def polished_minima(crew: Crew, finalists: Finalists, xs: Floats, order: Indices) -> list[Minimum]:
     """`xs` are the best points before the polish, and `order` ranks them.
 
-    A traced objective is cheap and cannot change, so the seeds beyond the finalists are polished too.
+    A traced objective is cheap and cannot change, so its other seeds are polished too.
     """
     problem, points = finalists.problem, finalists.points
     chosen = finalists.seeds[1:]

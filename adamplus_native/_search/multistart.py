@@ -16,17 +16,23 @@ from _adamplus_native.brake import Brake, Halted
 from .._checks import as_count, as_number
 from .._progress import Progress
 from .._rule import Adam
-from .._typing import Floats, Reals
+from .._typing import Reals
 from .bounds import check_inside, legal, make_box, parse_bounds, parse_integrality, parse_starts
-from .constraints import violation
 from .course import Course
 from .crew import NO_LIMIT, Crew
 from .finalists import Anchor, Finalists
+from .finish import finish
 from .lr_check import LearningRateWarning
-from .options import check_workers, make_objective, make_steering, parse_args, parse_dtype
-from .plan import check_memory, default_plan, fit_plan
+from .options import (
+    check_workers,
+    make_objective,
+    make_steering,
+    parse_args,
+    parse_dtype,
+    seed_count,
+)
+from .plan import check_memory, default_plan, fit_plan, fit_to_time
 from .problem import Problem
-from .ranking import best_first
 from .report import report
 from .result import Result
 from .seeds import Seeds
@@ -75,7 +81,7 @@ class MultiStart:
         box = make_box(low[None], high[None], parse_integrality(integrality, d), size)
         self._steering = make_steering(rule, fd_step, gtol, d)
         self._dtype, self._polish = parse_dtype(dtype), bool(polish)
-        self._n_seeds = _seed_count(n_seeds, given)
+        self._n_seeds = seed_count(n_seeds, given)
         self._maxiter = None if maxiter is None else as_count(maxiter, "maxiter")
         budget = NO_LIMIT if maxfev is None else as_count(maxfev, "maxfev", self._n_seeds or 1)
         self._time_left = math.inf if timeout in (None, math.inf) else as_number(timeout, "timeout")
@@ -132,7 +138,10 @@ class MultiStart:
         if self._polish and self._descent and self._cut_short != _STOPPED:
             timed_out = self._cut_short
             with self._working(1.0):
-                self._finish(self._descent[1])
+                self._finalists = Finalists.choose(
+                    self._problem, self._descent[1], self._anchor, self._plan.n_polished
+                )
+                finish(self._crew, *self._descent, self._finalists, self._anchor)
             self._cut_short = self._cut_short or timed_out
         result = self.result()
         if not self._cut_short:
@@ -203,27 +212,13 @@ class MultiStart:
             self._problem = replace(self._problem, output_scale=found.output_scale)
             dtype = self._dtype or (DOUBLE if found.needs_double[0] else SINGLE)
             noise, rounded = float(found.noise[0]), bool(found.rounded[0])
-        broken = violation(self._problem, outputs.T, np.zeros(len(given), np.intp))
-        for best in best_first(outputs[:, 0], broken, most=1):
-            self._anchor = replace(
-                self._anchor, seed=int(best), x=given[best], outputs=outputs[best]
-            )
-        if self._time_left < math.inf:
-            self._fit_plan_to_time()
+        self._anchor = Anchor.best_of(self._problem, given, outputs, self._n_given > 0)
+        if self._time_left < math.inf and self._maxiter is None:
+            stencils = 1e9 * self._time_left / crew.step_cost
+            self._plan = fit_to_time(self._plan, len(box.integer), self._n_seeds, stencils)
         self._descent = self._set_out(dtype, noise, rounded)
         self._starts = self._starts[:0].copy()
         return self._descent
-
-    def _fit_plan_to_time(self) -> None:
-        """Shrink what the user left open, so that the stencil has narrowed when time is up."""
-        plan, d = self._plan, self._problem.objective.n_parameters
-        stencils = 1e9 * self._time_left / self._crew.step_cost
-        if self._maxiter is None and stencils * _DESCENT_TIME < plan.n_seeds * plan.n_steps:
-            fitted = fit_plan(
-                plan, d, self._n_seeds, None, int(stencils * (2 * d + 1)), self._polish
-            )
-            seeds, steps = min(fitted.n_seeds, plan.n_seeds), min(fitted.n_steps, plan.n_steps)
-            self._plan = replace(plan, n_seeds=seeds, n_steps=max(steps, 1))
 
     def _set_out(self, dtype: Any, noise: float = 0, rounded: bool = False) -> tuple[Course, Seeds]:
         n, steering = self._plan.n_seeds, self._steering
@@ -259,22 +254,7 @@ class MultiStart:
         """Under `maxfev` every evaluation is planned, and a look at the search must take none."""
         return self._crew.maxfev == NO_LIMIT
 
-    def _finish(self, seeds: Seeds) -> None:
-        self._finalists = Finalists.choose(
-            self._problem, seeds, self._anchor, self._plan.n_polished
-        )
-        self._finalists.polish(self._crew, with_anchor=self._anchor.given)
-
 
 _RUNNING = "The search has steps left."
 _STOPPED = "Stopped by the callback."
 _TIMED_OUT = "Out of time. Raise timeout, or lower n_seeds or maxiter."
-
-
-def _seed_count(n_seeds: float | None, x0: Floats | None) -> int | None:
-    count = None if n_seeds is None else as_count(n_seeds, "n_seeds", least=1)
-    if x0 is None or x0.ndim == 1:
-        return count
-    if count not in (None, len(x0)):
-        raise ValueError(f"x0 holds {len(x0)} seeds, but n_seeds is {count}")
-    return len(x0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._checks import as_floats, as_number
+from .._checks import as_count, as_floats, as_number
 from .._jit import Jitted, trace
 from .._rule import Adam
 from .._threads import thread_count
@@ -43,6 +43,15 @@ def _per_parameter(value: ArrayLike | None, name: str, d: int) -> Floats:
     return np.full(d, sizes)
 
 
+def seed_count(n_seeds: float | None, x0: Floats | None) -> int | None:
+    count = None if n_seeds is None else as_count(n_seeds, "n_seeds", least=1)
+    if x0 is None or x0.ndim == 1:
+        return count
+    if count not in (None, len(x0)):
+        raise ValueError(f"x0 holds {len(x0)} seeds, but n_seeds is {count}")
+    return len(x0)
+
+
 def parse_dtype(dtype: DTypeLike | None) -> Precision | None:
     if dtype is None:
         return None
@@ -64,7 +73,7 @@ def make_objective(
     points: Floats,
     data: Data = (),
 ) -> tuple[Objective, Objective]:
-    """The form to search, and the plain one, which differ if `fun` is traced. `points` is (n, P, d)."""
+    """The form to search and the plain one, which differ under `jit`. `points` is (n, P, d)."""
     n, n_problems, d = points.shape
     traced = isinstance(fun, Jitted)
     vectorized = bool(vectorized) and not traced

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .crew import NO_LIMIT
 from .objective import Objective
@@ -58,6 +58,15 @@ def fit_plan(
         seeds = min(max(budget // (steps * stencil + 2), 1), seeds * _MOST_GROWTH)
     steps = min(steps, max((budget // seeds - 2) // stencil, 0))
     return Plan(seeds, steps, min(surveyed, seeds), default.n_polished)
+
+
+def fit_to_time(plan: Plan, d: int, n_seeds: int | None, stencils: float) -> Plan:
+    """Shrink a plan that takes too many `stencils`, so that the stencil narrows in time."""
+    if stencils * _DESCENT_SHARE >= plan.n_seeds * plan.n_steps:
+        return plan
+    fitted = fit_plan(plan, d, n_seeds, None, int(stencils * (2 * d + 1)), polish=True)
+    seeds, steps = min(fitted.n_seeds, plan.n_seeds), min(fitted.n_steps, plan.n_steps)
+    return replace(plan, n_seeds=seeds, n_steps=max(steps, 1))
 
 
 def check_memory(n_seeds: int, d: int, n_outputs: int) -> None:

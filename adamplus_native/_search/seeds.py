@@ -73,7 +73,7 @@ class Seeds:
         return _CHECKPOINTS * self.history_interval
 
     def losses(self) -> tuple[Indices, Floats]:
-        """The checkpoints' steps, and each tracked seed's value there. The last row is the latest."""
+        """The checkpoints' steps, and each tracked seed's value there, the latest last."""
         last, tracked = int(self.steps.max()), slice(self.history.shape[1])
         steps = np.append(np.arange(0, last, self.history_interval), last)
         losses = np.concatenate([self.history[: len(steps) - 1], self["value"][:, tracked]])

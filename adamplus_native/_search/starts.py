@@ -45,7 +45,7 @@ def place_starts(box: Box, x0: Floats | None, draws: Floats, styles: Styles) -> 
     low, high = np.where(unbounded, 0, box.low), np.where(unbounded, 0, box.high)
     # Half a unit more at each end gives the outer whole numbers their share.
     low, high = low - 0.5 * box.integer, high + 0.5 * box.integer
-    starts = draws * (high / 2 - low / 2)
+    starts: Floats = draws * (high / 2 - low / 2)
     starts += low / 2
     starts *= 2
     if decades.any():
@@ -55,7 +55,8 @@ def place_starts(box: Box, x0: Floats | None, draws: Floats, styles: Styles) -> 
         np.copyto(starts, _around(box, x0, draws), where=unbounded)
     if x0 is not None:
         starts[0] = x0
-    return np.clip(starts, box.low, box.high, out=starts)
+    np.clip(starts, box.low, box.high, out=starts)
+    return starts
 
 
 def check_points(box: Box, x0: Floats | None) -> Floats:

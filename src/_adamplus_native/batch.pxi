@@ -54,13 +54,15 @@ cdef class BatchFunction(Function):
         cdef bint single = self.n_outputs == 1 and is_plain_row(result, cnp.NPY_FLOAT, m)
         cdef cnp.ndarray values = result if single else self.check(result, (self.n_outputs, m))
         cdef void *data = cnp.PyArray_DATA(values)
+        cdef double *centre
         for k in range(self.n_outputs):
+            centre = &self.centre[k, 0]
             for copy in range(first, last):
                 at = k * m + (copy - first) * lanes
                 if single:
-                    keep_copy(tile, lanes, copy, self.output + k, <float *>data + at, &self.centre[k, 0])
+                    keep_copy(tile, lanes, copy, self.output + k, <float *>data + at, centre)
                 else:
-                    keep_copy(tile, lanes, copy, self.output + k, <double *>data + at, &self.centre[k, 0])
+                    keep_copy(tile, lanes, copy, self.output + k, <double *>data + at, centre)
         return 0
 
     cdef cnp.ndarray points(self, Dense tile, Py_ssize_t lanes, Py_ssize_t first, Py_ssize_t last):

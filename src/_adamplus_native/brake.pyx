@@ -39,7 +39,7 @@ cdef class Brake:
         self.pulled = True
 
     cdef double check(self) except -1 nogil:
-        """Raise `Halted` if pulled, run signal handlers on the owner's thread, and tell the time."""
+        """Raise `Halted` if pulled, run signal handlers on the owner's thread, tell the time."""
         cdef double time = now()
         if time > self.deadline:
             self.pulled = True

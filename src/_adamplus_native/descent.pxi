@@ -173,7 +173,7 @@ cdef class Descent:
             )
         for i in range(n):
             candidate = value[i] + lowest[i]
-            # A tie goes to the later point, which is the closer one where values have run out of digits.
+            # A tie goes to the later point, the closer one where values have run out of digits.
             better = (candidate <= best[i]) & is_finite(candidate)
             best[i] = candidate if better else best[i]
             choice[i] = choice[i] if better else none
@@ -223,7 +223,8 @@ cdef class Descent:
                 find_steepest(
                     n, steepest, &self.slope[j, 0], rounding, &self.evaluator.point[j, 0],
                     &self.evaluator.lower[j, 0], &self.evaluator.upper[j, 0],
-                    &self.evaluator.down[0, j, 0], &self.evaluator.up[0, j, 0], self.curvature_slack,
+                    &self.evaluator.down[0, j, 0], &self.evaluator.up[0, j, 0],
+                    self.curvature_slack,
                 )
 
     cdef inline bint any_lost_or_level(self, bint may_stop) noexcept nogil:

@@ -41,7 +41,9 @@ cdef class PointFunction(Function):
         for copy in range(1 if want == VALUES else 2 * d + 1):
             self.call_moved(tile, self.lay_out(tile, lanes, copy))
             for k in range(self.n_outputs):
-                keep_copy(tile, lanes, copy, self.output + k, &self.values[k, 0], &self.centre[k, 0])
+                keep_copy(
+                    tile, lanes, copy, self.output + k, &self.values[k, 0], &self.centre[k, 0]
+                )
         return 0
 
     cdef Py_ssize_t lay_out(self, Dense tile, Py_ssize_t lanes, Py_ssize_t copy) noexcept nogil:
@@ -92,7 +94,8 @@ cdef class CFunction(PointFunction):
             # A call may take a nanosecond or a minute. The clock's ticks tell which.
             time = tile.brake.check()
             self.calls_per_check = (
-                min(2 * self.calls_per_check, MOST_CALLS_UNCHECKED) if time == self.checked_at else 1
+                min(2 * self.calls_per_check, MOST_CALLS_UNCHECKED)
+                if time == self.checked_at else 1
             )
             self.checked_at = time
         return 0
@@ -116,7 +119,9 @@ cdef class PythonFunction(PointFunction):
             self.extras = []
             for lane in range(lanes):
                 same = lane and tile.problem[lane] == tile.problem[lane - 1]
-                self.extras.append(self.extras[lane - 1] if same else self.arguments(tile.problem[lane]))
+                self.extras.append(
+                    self.extras[lane - 1] if same else self.arguments(tile.problem[lane])
+                )
             return PointFunction.fill(self, tile, lanes, want)
 
     cdef int call_moved(self, Dense tile, Py_ssize_t count) except -1 nogil:

@@ -78,7 +78,7 @@ def test_a_seed_does_not_depend_on_its_neighbours_or_the_rounds(kind, dtype):
     apart = ap.MultiStart(**as_kind(kind, himmelblau), x0=starts[::-3], **options)
     for steps in (1, 60, 89):
         apart.step(steps)
-    assert 0 < (together.result().status == ap.Status.CONVERGED).sum()
+    assert (together.result().status == ap.Status.CONVERGED).sum() > 0
     np.testing.assert_array_equal(together.x[::-3], apart.x)
 
 

@@ -1,0 +1,47 @@
+"""Every snippet of the manual, and every example, runs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def by_name(name, paths):
+    return pytest.mark.parametrize(name, paths, ids=[path.name for path in paths])
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@by_name("page", [page for page in PAGES if snippets(page)])
+def test_the_snippets_run(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(snippets(page)))
+    runpy.run_path(str(script), run_name="__main__")
+
+
+@by_name("page", PAGES)
+def test_the_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@by_name("example", EXAMPLES)
+def test_the_example_runs_and_reports(example, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(example)])
+    runpy.run_path(str(example), run_name="__main__")
+    assert capsys.readouterr().out
