@@ -167,7 +167,7 @@ cdef class Penalty:
                     unit, weight,
                 )
 
-    cdef inline void find_unit(self, Py_ssize_t n, Py_ssize_t k, real *restrict unit) noexcept nogil:
+    cdef void find_unit(self, Py_ssize_t n, Py_ssize_t k, real *restrict unit) noexcept nogil:
         cdef Py_ssize_t i, j
         cdef const real *scale = &self.scale[k, 0]
         cdef real stretch = self.stretch, flat = FLAT_UNIT

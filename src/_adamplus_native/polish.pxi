@@ -18,6 +18,8 @@ include "polish_mixed.pxi"
 
 # Above this many parameters, factorising at each step costs more than the steps that it saves.
 cdef Py_ssize_t MOST_FITTED = 64
+# Fewer starts run at once where their matrices, of which SQP has most, would take more than this.
+cdef Py_ssize_t MATRIX_BYTES = 1 << 26
 
 
 cdef enum Ending:  # the values of `Status`
@@ -40,8 +42,8 @@ cdef class Polisher:
     cdef bint has_work
     cdef bint only_looks  # It can do no more than evaluate the start.
 
-    def __init__(self, Py_ssize_t d, Py_ssize_t n_outputs, bint fits, integer):
-        self.walk = Walk(d, Limits(n_outputs), fits)
+    def __init__(self, Evaluator tile, bint fits, integer):
+        self.walk = Walk(tile.n_parameters, Limits(tile.n_outputs), tile.brake, fits)
         self.settle = Settle(self.walk, fits)
         self.mixed = None if integer is None else Mixed(self.settle, integer)
 
@@ -56,7 +58,7 @@ cdef class Polisher:
         """The most evaluations that the request may take."""
         return 1 if self.walk.want == VALUES else 2 * self.walk.d + 1
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         self.walk.record(self.nfev == 0)
         self.nfev += self.price()
         self.stencils += self.walk.want != VALUES
@@ -123,9 +125,9 @@ cdef class Polish(Scratch):
         self.integer = np.ascontiguousarray(box.integer, np.uint8)
         self.least, self.most = objective.constraints.low, objective.constraints.high
         fits = objective.sum_of_squares and k == 1 and d <= MOST_FITTED
-        n = min(len(problems), tile.width)
+        n = min(len(problems), tile.width, max(MATRIX_BYTES // (32 * d * d), 1 if k > 1 else 16))
         integer = self.integer if box.integer.any() else None
-        self.polishers = [Polisher(d, k, fits, integer) for _ in range(n)]
+        self.polishers = [Polisher(tile, fits, integer) for _ in range(n)]
         self.running = <void **>self.allocate(n * sizeof(void *))
         self.served = <void **>self.allocate(n * sizeof(void *))
 
@@ -158,7 +160,7 @@ cdef class Polish(Scratch):
             self.advance(<Polisher>self.served[i], i)
         return 0
 
-    cdef void advance(self, Polisher polisher, Py_ssize_t lane) noexcept nogil:
+    cdef int advance(self, Polisher polisher, Py_ssize_t lane) except -1 nogil:
         polisher.receive(self.tile, lane)
         cdef bint finished = not polisher.resume()
         if finished or not polisher.can_go_on(self.maxfev):
@@ -166,6 +168,7 @@ cdef class Polish(Scratch):
             self.take_next(polisher)
         else:
             self.enlist(polisher)
+        return 0
 
     cdef inline void enlist(self, Polisher polisher) noexcept nogil:
         self.running[self.n_running] = <void *>polisher

@@ -5,6 +5,9 @@
 
 # Enough for the exact answer with a dozen integers, and under a millisecond.
 cdef Py_ssize_t MOST_NODES = 20000
+# The steps on the multipliers shrink to 1% of the first.
+cdef Py_ssize_t ASCENT_STEPS = 44
+cdef double ASCENT_DECAY = 0.9
 
 
 @cython.final
@@ -26,7 +29,10 @@ cdef class Knapsack(Scratch):
     cdef double *total  # [depth][output]
     cdef Py_ssize_t *path
     cdef Py_ssize_t nodes
-    cdef double record
+    cdef double record, allowance
+    cdef bint cut_off  # by the allowance
+    cdef double *pulls
+    cdef double *kept
 
     def __init__(self, Walk walk, Py_ssize_t n, Py_ssize_t most_moves):
         cdef Py_ssize_t k = walk.n_outputs
@@ -35,6 +41,7 @@ cdef class Knapsack(Scratch):
         self.low, self.high, self.multiplier = self.doubles(k), self.doubles(k), self.doubles(k)
         self.regret, self.ranking = self.doubles(n * most_moves), self.indices(n * most_moves)
         self.chosen, self.order, self.path = self.indices(n), self.indices(n), self.indices(n)
+        self.pulls, self.kept = self.doubles(k), self.doubles(k)
         self.doubt, self.total = self.doubles(n), self.doubles((n + 1) * k)
         self.least_left, self.most_left = self.doubles((n + 1) * k), self.doubles((n + 1) * k)
 
@@ -43,7 +50,7 @@ cdef class Knapsack(Scratch):
 
     cdef bint solve(self, Py_ssize_t n_moves) noexcept nogil:
         """Whether some feasible choice beats staying."""
-        cdef Py_ssize_t k, _
+        cdef Py_ssize_t k
         cdef double tolerance
         cdef double staying = INFINITY if self.walk.limits.violation(self.walk.value) else 0
         self.n_moves, self.nodes = n_moves, 0
@@ -54,12 +61,20 @@ cdef class Knapsack(Scratch):
             self.high[k] = self.walk.limits.high[k - 1] - self.walk.value[k] + tolerance
         clear(self.k, self.multiplier)
         self.multiplier[0] = 1
-        for _ in range(1 if self.k <= 2 else 3):
-            for k in range(1, self.k):
-                self.tune_multiplier(k)
+        for k in range(1, self.k):
+            self.tune_multiplier(k)
+        if self.k > 2:
+            self.tune_together()
         cdef double bound = self.rank()
         self.sum_ranges()
-        self.branch(0, bound)
+        # Choices of little regret come first, so that the limit on nodes cuts off the worst.
+        self.allowance = self.first_allowance()
+        while True:
+            self.cut_off = False
+            self.branch(0, bound, 0)
+            if not self.cut_off or self.nodes > MOST_NODES:
+                break
+            self.allowance *= 3
         return self.record < staying
 
     cdef inline Py_ssize_t cheapest(self, Py_ssize_t i) noexcept nogil:
@@ -72,44 +87,73 @@ cdef class Knapsack(Scratch):
                 cheapest = move
         return cheapest
 
-    cdef double pull(self, Py_ssize_t k, double multiplier) noexcept nogil:
-        """The slope of the bound in one multiplier."""
-        cdef Py_ssize_t i
-        cdef double total = 0
-        self.multiplier[k] = multiplier
+    cdef double relax(self) noexcept nogil:
+        """The Lagrangian bound, with its slope in each multiplier left in `pulls`."""
+        cdef Py_ssize_t i, k
+        cdef double limit
+        clear(self.k, self.pulls)
         for i in range(self.n):
-            total += self.change(i, self.cheapest(i))[k]
-        if multiplier == 0:
-            return total - clip(total, self.low[k], self.high[k])
-        return total - (self.high[k] if multiplier > 0 else self.low[k])
+            add_multiple(self.k, self.pulls, 1, self.change(i, self.cheapest(i)))
+        for k in range(1, self.k):
+            limit = self.high[k] if self.multiplier[k] > 0 else self.low[k]
+            self.pulls[k] -= (
+                limit if self.multiplier[k] else clip(self.pulls[k], self.low[k], self.high[k])
+            )
+        return dot(self.k, self.multiplier, self.pulls)
 
     cdef void tune_multiplier(self, Py_ssize_t k) noexcept nogil:
-        """Raise the bound by bisection, on a log scale of 16 decades, to 0.1%."""
+        """Raise the bound by bisection, on a log scale of 16 decades, to 0.2%."""
         cdef Py_ssize_t _
-        cdef double way = self.pull(k, 0), factor = 1e4
-        cdef double multiplier = copysign(self.walk.output_scale[0] / self.walk.output_scale[k], way)
-        for _ in range(14 if way else 0):
-            multiplier *= factor if self.pull(k, multiplier) * way > 0 else 1 / factor
+        self.relax()
+        cdef double way = self.pulls[k], factor = 1e4
+        if way == 0:
+            return
+        self.multiplier[k] = copysign(self.walk.output_scale[0] / self.walk.output_scale[k], way)
+        for _ in range(13):
+            self.relax()
+            self.multiplier[k] *= factor if self.pulls[k] * way > 0 else 1 / factor
             factor = sqrt(factor)
+
+    cdef void tune_together(self) noexcept nogil:
+        """Subgradient ascent, since one multiplier at a time sticks on the ridges of the bound."""
+        cdef Py_ssize_t k, _
+        cdef double moved, bound = self.relax(), best = bound, norm, length = 0
+        cdef const double *scale = self.walk.output_scale
+        assign(self.k, self.kept, self.multiplier)
+        for k in range(1, self.k):
+            length = max(length, fabs(self.multiplier[k]) * scale[k] / 2)
+        for _ in range(ASCENT_STEPS if length else 0):
+            norm = 0
+            for k in range(1, self.k):
+                norm += (self.pulls[k] / scale[k]) ** 2
+            for k in range(1, self.k if norm else 0):
+                moved = self.multiplier[k] + length * self.pulls[k] / (sqrt(norm) * scale[k] ** 2)
+                self.multiplier[k] = 0 if moved * self.multiplier[k] < 0 else moved
+            length *= ASCENT_DECAY
+            bound = self.relax()
+            if bound > best:
+                best = bound
+                assign(self.k, self.kept, self.multiplier)
+        assign(self.k, self.multiplier, self.kept)
 
     cdef double rank(self) noexcept nogil:
         """Order the moves and the integers, and return the bound at the root."""
-        cdef Py_ssize_t i, k, move
-        cdef double least, bound = 0
+        cdef Py_ssize_t i, move
+        cdef double least, bound = self.relax()
         cdef double *regret
-        for k in range(1, self.k):
-            if self.multiplier[k] != 0:
-                bound -= self.multiplier[k] * (self.high[k] if self.multiplier[k] > 0 else self.low[k])
         for i in range(self.n):
             regret = self.regret + i * self.stride
             least = regret[self.cheapest(i)]
-            bound += least
             for move in range(self.n_moves):
                 regret[move] = regret[move] - least if isfinite(regret[move]) else INFINITY
             sort_by(self.n_moves, self.ranking + i * self.stride, regret)
             self.doubt[i] = -regret[self.ranking[i * self.stride + 1]]
         sort_by(self.n, self.order, self.doubt)
         return bound
+
+    cdef double first_allowance(self) noexcept nogil:
+        """Enough regret to change one of the few closest calls."""
+        return -self.doubt[self.order[max(self.n - 4, 0)]] or INFINITY
 
     cdef void sum_ranges(self) noexcept nogil:
         cdef Py_ssize_t depth, k, move, at
@@ -125,7 +169,7 @@ cdef class Knapsack(Scratch):
                 self.least_left[at] = self.least_left[at + self.k] + least
                 self.most_left[at] = self.most_left[at + self.k] + most
 
-    cdef void branch(self, Py_ssize_t depth, double bound) noexcept nogil:
+    cdef void branch(self, Py_ssize_t depth, double bound, double spent) noexcept nogil:
         cdef Py_ssize_t i, k, place, move, at = depth * self.k
         cdef double regret
         cdef double *total = self.total + at
@@ -145,9 +189,12 @@ cdef class Knapsack(Scratch):
         i = self.order[depth]
         for place in range(self.n_moves):
             move = self.path[i] = self.ranking[i * self.stride + place]
-            regret = self.regret[i * self.stride + move]
+            regret = spent + self.regret[i * self.stride + move]
             if not bound + regret < self.record or self.nodes > MOST_NODES + self.n:
+                return
+            if regret > self.allowance:
+                self.cut_off = True
                 return
             for k in range(self.k):
                 total[self.k + k] = total[k] + self.change(i, move)[k]
-            self.branch(depth + 1, bound + regret)
+            self.branch(depth + 1, bound, regret)

@@ -22,17 +22,20 @@ cdef class Lagrangian(Scratch):
     cdef double *change
     cdef double *image
     cdef bint is_fresh  # It has learnt nothing since the diagonal.
+    cdef bint is_lost  # A broken constraint is too flat here to be mended.
     cdef bint gives_way  # A multiplier is at its cap, so that the step breaks a constraint.
 
     def __init__(self, Slopes slopes):
         cdef Py_ssize_t d = slopes.walk.d, k = slopes.walk.n_outputs
         self.walk, self.slopes, self.program = slopes.walk, slopes, QuadraticProgram(d, k - 1)
+        self.program.brake = slopes.walk.brake
         self.program.normals = slopes.slope + d
-        self.multiplier, self.rounding, self.scale = self.doubles(k), self.doubles(k), self.doubles(k)
+        self.multiplier, self.rounding = self.doubles(k), self.doubles(k)
+        self.scale = self.doubles(k)
         self.hessian, self.old_slope = self.doubles(d * d), self.doubles(k * d)
         self.gradient, self.change, self.image = self.doubles(d), self.doubles(d), self.doubles(d)
 
-    cdef void restart(self) noexcept nogil:
+    cdef int restart(self) except -1 nogil:
         """Start from the stencil's curvatures, which a first solution tells how to weigh."""
         clear(self.walk.n_outputs, self.multiplier)
         self.multiplier[0] = self.emphasis
@@ -40,10 +43,11 @@ cdef class Lagrangian(Scratch):
         self.take_diagonal()
         self.solve()
         self.take_diagonal()
+        return 0
 
     cdef void take_diagonal(self) noexcept nogil:
         cdef Py_ssize_t j, k, d = self.walk.d
-        cdef double reach, steepest = 0
+        cdef double reach, least, steepest = 0
         clear(d, self.change)
         for k in range(self.walk.n_outputs):
             add_multiple(d, self.change, self.multiplier[k], self.slopes.curvature + k * d)
@@ -54,8 +58,8 @@ cdef class Lagrangian(Scratch):
         steepest = steepest or self.scale[0]
         clear(d * d, self.hessian)
         for j in range(d):
-            reach = self.walk.reach(j)
-            self.hessian[j * d + j] = max(fabs(self.change[j]), LEAST_CURVATURE * steepest / reach**2)
+            least = LEAST_CURVATURE * steepest / self.walk.reach(j) ** 2
+            self.hessian[j * d + j] = max(fabs(self.change[j]), least)
         self.is_fresh = True
 
     cdef void learn(self, const double *step) noexcept nogil:
@@ -81,7 +85,7 @@ cdef class Lagrangian(Scratch):
             add_multiple(d, self.hessian + j * d, -self.image[j] / expected, self.image)
         self.is_fresh = False
 
-    cdef bint solve(self) noexcept nogil:
+    cdef bint solve(self) except -1 nogil:
         """Leave the step in `program.p`, and set the multipliers."""
         cdef Py_ssize_t j, k, d = self.walk.d
         if not self.program.set_hessian(self.hessian):
@@ -91,6 +95,7 @@ cdef class Lagrangian(Scratch):
         for j in range(d):
             self.gradient[j] = self.emphasis * self.slopes.slope[j]
             self.bound(j)
+        self.is_lost = False
         for k in range(1, self.walk.n_outputs):
             self.weigh(k)
             self.aim(k, self.walk.value[k])
@@ -102,17 +107,18 @@ cdef class Lagrangian(Scratch):
         assign(self.walk.n_outputs * d, self.old_slope, self.slopes.slope)
         return isfinite(dot(d, self.program.p, self.program.p))
 
-    cdef void correct(self, const double *step) noexcept nogil:
+    cdef int correct(self, const double *step) except -1 nogil:
         """Solve again, allowing for how the constraints were seen to bend over `step`."""
         cdef Py_ssize_t k, d = self.walk.d
         for k in range(1, self.walk.n_outputs):
             self.aim(k, self.walk.tried[k] - dot(d, self.slopes.slope + k * d, step))
-        self.program.solve(self.gradient)
+        return self.program.solve(self.gradient)
 
     cdef void bound(self, Py_ssize_t j) noexcept nogil:
         cdef double x = self.walk.x[j], width = self.slopes.width[j]
         cdef double reach = self.walk.reach(j) if self.walk.movable[j] else 0
-        cdef double below = max(self.walk.low[j] - x, -reach), above = min(self.walk.high[j] - x, reach)
+        cdef double below = max(self.walk.low[j] - x, -reach)
+        cdef double above = min(self.walk.high[j] - x, reach)
         # A wall that is not a bound is a value that is not finite.
         self.program.low[j] = 0 if self.slopes.wall_below[j] and below < -2 * width else below
         self.program.high[j] = 0 if self.slopes.wall_above[j] and above > 2 * width else above
@@ -120,11 +126,13 @@ cdef class Lagrangian(Scratch):
 
     cdef void weigh(self, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j, d = self.walk.d, row = d + k - 1
-        cdef double terms = 0
+        cdef double terms = fabs(self.walk.value[k]), range_ = 0
         for j in range(d):
-            terms += fabs(self.slopes.slope[k * d + j]) * max(fabs(self.walk.x[j]), self.walk.size(j))
-        self.rounding[k] = self.program.slack[row] = DBL_EPSILON * (terms + fabs(self.walk.value[k]))
-        self.program.cap[row] = self.price(k) if terms else 0
+            terms += fabs(self.slopes.slope[k * d + j] * self.walk.x[j])
+            range_ += fabs(self.slopes.slope[k * d + j]) * self.walk.reach(j)
+        self.rounding[k] = DBL_EPSILON * terms
+        self.program.cap[row] = self.price(k) if range_ else 0
+        self.is_lost |= self.walk.limits.excess(k, self.walk.value[k]) > range_
         self.walk.limits.allow_for(k, self.rounding[k])
 
     cdef inline double price(self, Py_ssize_t k) noexcept nogil:

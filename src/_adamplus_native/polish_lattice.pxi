@@ -3,11 +3,13 @@
 # Strides that are probed each way. Against a constraint, one parameter may have to give up several
 # units for another to gain one.
 cdef Py_ssize_t MOST_RUNGS = 6
+# A longer descent is zigzagging down a valley, which excursions follow much faster.
+cdef Py_ssize_t MOST_MOVES = 100
 
 
 @cython.final
 cdef class Lattice(Stage):
-    """Ends where no single step of one integer is better."""
+    """If it makes no move, no step of one integer is better."""
 
     cdef Py_ssize_t n
     cdef Py_ssize_t *parameter  # of each integer
@@ -15,9 +17,9 @@ cdef class Lattice(Stage):
     cdef double *targets  # [integer][move]
     cdef double *outputs
     cdef double *lowest
-    cdef Py_ssize_t frozen, rungs, rung
+    cdef Py_ssize_t frozen, rungs, rung, moves
     cdef double stride
-    cdef bint moved, is_joint, may_widen, went_far
+    cdef bint is_joint, may_widen, went_far
 
     def __init__(self, Walk walk, const unsigned char[::1] integer):
         cdef Py_ssize_t j, moves = 2 * (MOST_RUNGS if walk.n_outputs > 1 else 1) + 1
@@ -30,7 +32,7 @@ cdef class Lattice(Stage):
 
     cdef bint begin(self, Py_ssize_t frozen) noexcept nogil:
         """A quick search without parameter `frozen`, or if that is -1 a full one."""
-        self.frozen, self.stride, self.moved, self.may_widen = frozen, 1, False, frozen < 0
+        self.frozen, self.stride, self.moves, self.may_widen = frozen, 1, 0, frozen < 0
         self.rungs = 1 if self.walk.n_outputs == 1 else MOST_RUNGS if frozen < 0 else 2
         return self.probe(1)
 
@@ -66,13 +68,13 @@ cdef class Lattice(Stage):
                 if probes[j] == self.walk.x[j] or not isfinite(row[k]):
                     row[0] = NAN
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         if self.walk.want == VALUES:
             if self.walk.limits.is_better(self.walk.tried, self.walk.value):
                 self.walk.accept()
-                self.moved = True
+                self.moves += 1
                 self.stride *= 2 if self.went_far else 1
-                return self.probe(1)
+                return self.moves < MOST_MOVES and self.probe(1)
             return self.is_joint and self.move_one() or self.change_stride()
         self.walk.accept()
         self.tabulate(2 * self.rung - 1, self.walk.lower, self.walk.down)

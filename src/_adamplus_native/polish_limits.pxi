@@ -23,7 +23,7 @@ cdef class Limits(Scratch):
         cdef Py_ssize_t k
         clear(self.n_outputs, self.price)
         for k in range(1, self.n_outputs):
-            self.allow_for(k, DBL_EPSILON * fabs(clip(<double>0, self.low[k - 1], self.high[k - 1])))
+            self.allow_for(k, DBL_EPSILON * self.excess(k, 0))
 
     cdef inline void allow_for(self, Py_ssize_t k, double rounding) noexcept nogil:
         self.tolerance[k - 1] = min(self.allowed[k - 1], ABSOLUTE_TOLERANCE + RESOLVED * rounding)
@@ -55,4 +55,4 @@ cdef class Limits(Scratch):
         if ours != theirs:
             return ours < theirs
         # The penalty keeps a point that leans on the tolerance from beating one that does not.
-        return outputs[0] + self.penalty(outputs) < other[0] + self.penalty(other)
+        return outputs[0] - other[0] < self.penalty(other) - self.penalty(outputs)

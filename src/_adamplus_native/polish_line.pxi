@@ -1,4 +1,4 @@
-# A search along a ray that bends at the bounds. It uses values alone, as a stencil costs 2d of them.
+# A search along a ray that bends at the bounds. It uses values alone: a stencil costs 2d of them.
 
 # A step is taken as it is when the parabola through it has its minimum within this factor.
 cdef double NEAR_ENOUGH = 1.25
@@ -50,7 +50,7 @@ cdef class LineSearch(Stage):
         self.expected = length * self.fixed_slope or dot(self.walk.d, self.slopes.slope, self.step)
         return is_new and self.walk.ask(VALUES)
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         cdef double value = self.walk.tried[0]
         cdef double bend = value - self.origin_value - self.expected
         # Where the parabola has its minimum, as a multiple of this length.

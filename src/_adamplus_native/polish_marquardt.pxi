@@ -57,7 +57,7 @@ cdef class Marquardt(Stage):
             self.walk.upper[j] = self.walk.inside(j, x + width) if self.walk.movable[j] else x
         return self.walk.ask(GRAM)
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         cdef double fall = self.walk.value[0] - self.walk.tried[0]
         if self.converged:
             if fall > 0:
@@ -119,7 +119,8 @@ cdef class Marquardt(Stage):
 
     cdef bint is_last_step(self) noexcept nogil:
         cdef Py_ssize_t j
-        cdef double share = LAST_STEP if self.promised <= LAST_FALL * self.walk.value[0] else EXACT_STEP
+        cdef bint is_level = self.promised <= LAST_FALL * self.walk.value[0]
+        cdef double share = LAST_STEP if is_level else EXACT_STEP
         for j in range(self.walk.d):
             if fabs(self.step[j]) > share * self.walk.size(j):
                 return False

@@ -1,10 +1,17 @@
 # The polish of one start that has integers.
 #
 # Where no single step helps, it makes excursions: one integer is shifted and frozen, and all the
-# other parameters adjust to it. An excursion that finds a better point is repeated at twice the size.
+# other parameters adjust to it. One that finds a better point is repeated at twice the size.
 
 # A round of excursions costs a descent for each integer, so above this many it is left out.
 cdef Py_ssize_t MOST_SHIFTED = 64
+cdef Py_ssize_t MOST_PAIRED = 8  # the same for a descent for each pair of them
+
+
+cdef enum:  # Kinds of excursion. All but the first are for mixed problems with constraints.
+    CONTINUOUS_FIRST
+    INTEGERS_FIRST
+    WITH_PARTNER  # and upward: one for each integer that is shifted along, and each way
 
 
 cdef enum Leg:
@@ -23,7 +30,7 @@ cdef class Mixed(Stage):
     cdef Lattice lattice
     cdef Leg leg
     cdef double *anchor  # the best point before the excursion
-    cdef Py_ssize_t turn, n_turns, failures, shifted
+    cdef Py_ssize_t turn, n_turns, kind, failures, shifted
     cdef bint is_repeat
 
     def __init__(self, Settle settle, integer):
@@ -32,14 +39,14 @@ cdef class Mixed(Stage):
 
     cdef bint begin(self) noexcept nogil:
         cdef Py_ssize_t n = self.lattice.n
-        # Under constraints it matters whether the integers or the rest adjust first: try both.
-        cdef Py_ssize_t orders = 2 if self.walk.n_movable and self.walk.n_outputs > 1 and n > 1 else 1
-        cdef bint has_partner = n > 1 or self.walk.n_movable > 0
-        self.n_turns = 2 * n * orders if has_partner and n <= MOST_SHIFTED else 0
+        cdef Py_ssize_t kinds = 1 if n > 1 or self.walk.n_movable else 0
+        if self.walk.n_movable and self.walk.n_outputs > 1 and n > 1:
+            kinds = 2 + (2 * n if n <= MOST_PAIRED else 0)
+        self.n_turns = 2 * n * kinds if n <= MOST_SHIFTED else 0
         self.leg, self.turn = OPENING, 0
         return self.settle.begin(False) or self.go_on()
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         if self.leg in (STEPPING, ADJUSTING, CONFIRMING):
             return self.lattice.resume() or self.go_on()
         return self.settle.resume() or self.go_on()
@@ -50,15 +57,15 @@ cdef class Mixed(Stage):
             self.leg = STEPPING if self.leg == OPENING else CONFIRMING
             self.walk.return_to_best()
             return self.lattice.begin(-1)
-        if self.leg == CONFIRMING and not self.lattice.moved:
+        if self.leg == CONFIRMING and self.lattice.moves == 0:
             return False
         if self.leg in (STEPPING, CONFIRMING):
             self.failures = 0
             return self.shift()
-        if self.leg == SETTLING_FIRST and self.lattice.n > 1:
+        if self.leg == SETTLING_FIRST and self.lattice.n > 1 and self.kind < WITH_PARTNER:
             self.leg = ADJUSTING
             return self.lattice.begin(self.shifted)
-        if self.leg == ADJUSTING and self.lattice.moved:
+        if self.leg == ADJUSTING and self.lattice.moves > 0:
             self.leg = SETTLING_LAST
             return self.settle.begin(False) or self.go_on()
         if self.walk.best_x[self.shifted] != self.anchor[self.shifted]:
@@ -70,20 +77,33 @@ cdef class Mixed(Stage):
         return self.shift()
 
     cdef bint shift(self) noexcept nogil:
-        cdef Py_ssize_t j
-        self.walk.return_to_best()
-        assign(self.walk.d, self.anchor, self.walk.x)
         self.is_repeat = False
         while self.failures < self.n_turns:
+            self.walk.return_to_best()
+            assign(self.walk.d, self.anchor, self.walk.x)
             self.turn %= self.n_turns
-            j = self.shifted = self.lattice.parameter[self.turn // 2 % self.lattice.n]
-            self.walk.x[j] = self.walk.inside(j, self.walk.x[j] + (1 if self.turn % 2 else -1))
-            if self.walk.x[j] != self.anchor[j]:
+            if self.take_turn():
                 return self.set_out()
             self.failures += 1
             self.turn += 1
+        self.walk.return_to_best()
         self.leg = CLOSING
         return self.settle.begin(True) or self.go_on()
+
+    cdef bint take_turn(self) noexcept nogil:
+        """Whether the shift of this turn can be made."""
+        cdef Py_ssize_t way = self.turn % (2 * self.lattice.n)
+        self.kind = self.turn // (2 * self.lattice.n)
+        self.shifted = self.lattice.parameter[way // 2]
+        if self.kind < WITH_PARTNER:
+            return self.nudge(way)
+        cdef Py_ssize_t other_way = self.kind - WITH_PARTNER
+        return other_way // 2 < way // 2 and self.nudge(way) and self.nudge(other_way)
+
+    cdef bint nudge(self, Py_ssize_t way) noexcept nogil:
+        cdef Py_ssize_t j = self.lattice.parameter[way // 2]
+        self.walk.x[j] = self.walk.inside(j, self.walk.x[j] + (1 if way % 2 else -1))
+        return self.walk.x[j] != self.anchor[j]
 
     cdef bint repeat(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -99,4 +119,4 @@ cdef class Mixed(Stage):
 
     cdef bint set_out(self) noexcept nogil:
         self.leg = SETTLING_FIRST
-        return self.turn < 2 * self.lattice.n and self.settle.begin(False) or self.go_on()
+        return self.kind != INTEGERS_FIRST and self.settle.begin(False) or self.go_on()

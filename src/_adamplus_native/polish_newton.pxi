@@ -55,7 +55,7 @@ cdef class QuasiNewton(Method):
     cdef bint is_held(self, Py_ssize_t j) noexcept nogil:
         return self.slopes.is_blocked(j, self.slopes.slope[j])
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         if self.walk.want == VALUES:
             return self.line.resume() or self.after_line()
         if not isfinite(self.walk.tried[0]):

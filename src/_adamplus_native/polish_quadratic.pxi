@@ -7,10 +7,12 @@
 
 # A row with less than this share of its squared length outside the active rows depends on them.
 cdef double INDEPENDENT = 1e-20
+cdef double SLOPE_ERROR = 1e-8  # relative, as the rows come from finite differences
 
 
 @cython.final
 cdef class QuadraticProgram(Scratch):
+    cdef Brake brake
     cdef Py_ssize_t d, n_rows
     cdef const double *normals  # the rows after the first d
     cdef double *low
@@ -59,7 +61,7 @@ cdef class QuadraticProgram(Scratch):
                     )
         return True
 
-    cdef void solve(self, const double *gradient) noexcept nogil:
+    cdef int solve(self, const double *gradient) except -1 nogil:
         cdef Py_ssize_t i, _, d = self.d
         self.n_active = 0
         for i in range(self.n_rows):
@@ -72,7 +74,10 @@ cdef class QuadraticProgram(Scratch):
             if i < 0:
                 break
             self.enforce(i)
+            if d > 100:  # Only then does one solution take long.
+                self.brake.check()
         self.refine()
+        return 0
 
     cdef inline double level(self, Py_ssize_t row) noexcept nogil:
         if row < self.d:
@@ -93,9 +98,17 @@ cdef class QuadraticProgram(Scratch):
         for row in range(self.n_rows):
             if not self.is_active[row] and self.cap[row] > 0:
                 miss = fabs(self.miss(row)) / self.slack[row]
-                if miss > most:
+                if miss > most and (row < self.d or fabs(self.miss(row)) > self.doubt(row)):
                     worst, most = row, miss
         return worst
+
+    cdef double doubt(self, Py_ssize_t row) noexcept nogil:
+        """The error in a row's level. Mending less would set a row against a copy of itself."""
+        cdef Py_ssize_t j
+        cdef double total = 0
+        for j in range(self.d):
+            total += fabs(self.normals[(row - self.d) * self.d + j] * self.p[j])
+        return SLOPE_ERROR * total
 
     cdef void enforce(self, Py_ssize_t row) noexcept nogil:
         """Change the row's force until the row is at its limit, or the force at an end."""
@@ -188,7 +201,8 @@ cdef class QuadraticProgram(Scratch):
         cdef Py_ssize_t i, row, d = self.d
         for i in range(self.n_active):
             row = self.active[i]
-            self.shift[i] = (self.low[row] if self.side[row] > 0 else self.high[row]) - self.level(row)
+            self.shift[i] = self.low[row] if self.side[row] > 0 else self.high[row]
+            self.shift[i] -= self.level(row)
             self.shift[i] -= dot(i, self.triangle + i * d, self.shift)
             self.shift[i] /= self.triangle[i * d + i]
         for i in range(self.n_active):

@@ -2,7 +2,7 @@
 #
 # After a descent, a wider stencil tells whether the objective is smooth here. If it is not, the
 # descent is repeated from wide stencils, which see over noise and steps, to narrow ones, which see
-# into kinks. Last comes a small kick, from which a minimum draws the walk back and a saddle does not.
+# into kinks. Last comes a small kick, which a minimum undoes and a saddle does not.
 
 # Shares of each parameter's size. Central differences are best near the cube root of the rounding.
 cdef double USUAL_SHARE = 5e-6
@@ -54,7 +54,7 @@ cdef class Settle(Stage):
         self.phase = FITTING
         return self.marquardt.begin()
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         if self.phase == FITTING:
             return self.marquardt.resume() or not self.marquardt.converged and self.descend()
         if self.phase == CHECKING:
@@ -108,7 +108,7 @@ cdef class Settle(Stage):
         self.phase = CLIMBING_DOWN
         self.walk.return_to_best()
         self.slopes.reset(share)
-        return self.method.begin(True, NAN)
+        return self.method.begin(share < WIDEST_SHARE or self.walk.n_outputs == 1, NAN)
 
     cdef bint kick(self) noexcept nogil:
         cdef Py_ssize_t j

@@ -7,6 +7,8 @@ cdef double MOST_STIFFNESS = 1e9
 cdef double SUFFICIENT = 1e-2
 # Steps too small for the penalty function to judge, which are taken to end on the constraints.
 cdef Py_ssize_t MOST_BLIND_STEPS = 2
+# Where nothing is feasible, the least violation may well be at a point with no way back.
+cdef Py_ssize_t MOST_RETREATS = 16
 
 
 @cython.final
@@ -17,33 +19,34 @@ cdef class Sqp(Method):
     cdef double *correction  # second order, for the bend of the constraints
     cdef double *step
     cdef double length, promised, noise
-    cdef Py_ssize_t blind_steps, trials
+    cdef Py_ssize_t blind_steps, trials, retreats
     cdef bint has_step, has_model, is_blind
 
     def __init__(self, Slopes slopes):
         cdef Py_ssize_t d = slopes.walk.d
         self.walk, self.slopes, self.model = slopes.walk, slopes, Lagrangian(slopes)
-        self.direction, self.correction, self.step = self.doubles(d), self.doubles(d), self.doubles(d)
+        self.direction, self.correction = self.doubles(d), self.doubles(d)
+        self.step = self.doubles(d)
         self.weight = self.walk.limits.price
 
     cdef bint begin(self, bint remember, double enough) noexcept nogil:
         self.has_model = remember and self.model.emphasis == 1
         if not self.has_model:
             self.model.stiffness = FIRST_STIFFNESS
-        self.model.emphasis, self.has_step, self.blind_steps = 1, False, 0
+        self.model.emphasis, self.has_step, self.blind_steps, self.retreats = 1, False, 0, 0
         return self.slopes.ask()
 
     cdef bint is_held(self, Py_ssize_t j) noexcept nogil:
         return self.slopes.is_blocked(j, self.model.program.force[j])
 
     cdef bint trusts(self, Py_ssize_t j, double disagreement) noexcept nogil:
-        """Against a constraint it is the slope that holds a parameter, and no curvature is needed."""
+        """Against a constraint the slope holds a parameter, and no curvature is needed."""
         cdef double slope = fabs(self.slopes.slope[j])
         return self.is_blind and self.model.emphasis and disagreement * self.slopes.width[j] <= (
             slope / 100 + 1e4 * self.walk.rounding() / self.slopes.width[j]
         ) and dot(self.walk.d, self.slopes.slope, self.slopes.slope) > 0
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         if self.walk.want == VALUES:
             return self.judge()
         self.is_blind = False
@@ -57,18 +60,18 @@ cdef class Sqp(Method):
     cdef double merit(self, const double *outputs) noexcept nogil:
         return self.model.emphasis * outputs[0] + self.walk.limits.penalty(outputs)
 
-    cdef bint propose(self) noexcept nogil:
-        cdef bint gave_way = self.model.gives_way
+    cdef bint propose(self) except -1 nogil:
+        cdef bint gave_way = self.model.gives_way, was_lost = self.model.is_lost
         if not self.has_model:
             self.model.restart()
             clear(self.walk.n_outputs, self.weight)
-        elif not self.model.solve():
+        if not self.model.solve():
             return False
-        elif gave_way and not self.model.gives_way:  # The capped multipliers have misled it.
-            self.has_model = False
+        if self.has_step and self.model.is_lost and not was_lost and self.retreats < MOST_RETREATS:
+            return self.retreat()
+        if self.has_model and gave_way and not self.model.gives_way:
+            self.has_model = False  # The capped multipliers have misled it.
             return self.propose()
-        if not self.has_model and not self.model.solve():
-            return False
         self.has_model = True
         assign(self.walk.d, self.direction, self.model.program.p)
         clear(self.walk.d, self.correction)
@@ -80,6 +83,16 @@ cdef class Sqp(Method):
         self.blind_steps += self.is_blind
         self.trials = 0
         return self.blind_steps <= MOST_BLIND_STEPS and self.try_length(1) or self.stall()
+
+    cdef bint retreat(self) noexcept nogil:
+        """Halve a step that has led to where a broken constraint shows no way back."""
+        cdef Py_ssize_t j
+        for j in range(self.walk.d):
+            self.step[j] /= 2
+            self.walk.x[j] = self.walk.inside(j, self.walk.x[j] - self.step[j])
+        self.retreats += 1
+        self.has_model = self.model.is_lost = False
+        return self.slopes.ask()
 
     cdef void assess(self) noexcept nogil:
         """Set the weights by Powell's rule, and the fall of the merit that the step promises."""
@@ -111,7 +124,7 @@ cdef class Sqp(Method):
         self.trials += 1
         return is_new and self.walk.ask(VALUES)
 
-    cdef bint judge(self) noexcept nogil:
+    cdef bint judge(self) except -1 nogil:
         cdef double fall = self.merit(self.walk.value) - self.merit(self.walk.tried)
         cdef double expected = self.length * self.promised
         if self.is_blind:
@@ -131,7 +144,7 @@ cdef class Sqp(Method):
         cdef double factor = expected / (2 * (expected - fall)) if isfinite(fall) else 0.25
         return self.try_length(self.length * clip(factor, 0.1, 0.5)) or self.stall()
 
-    cdef bint bend(self) noexcept nogil:
+    cdef bint bend(self) except -1 nogil:
         """Curve the path along the constraints, if it was they that spoilt the step."""
         cdef Py_ssize_t j
         if self.walk.limits.penalty(self.walk.tried) <= SUFFICIENT * self.promised:

@@ -4,6 +4,8 @@
 cdef double RUNAWAY = 1e18
 # Where a parameter may be zero, its value says nothing of its size below this share of its scale.
 cdef double LEAST_SIZE = 1e-3
+# A larger scale mostly comes from a bound, such as 1e20, that stands for infinity.
+cdef double LARGEST_SCALE = 1e6
 
 
 @cython.final
@@ -20,6 +22,7 @@ cdef class Walk(Scratch):
     cdef bint *movable  # continuous, and not pinned
     cdef Py_ssize_t n_movable
     cdef Limits limits
+    cdef Brake brake
 
     cdef double *x
     cdef double *value  # the outputs at `x`
@@ -39,9 +42,9 @@ cdef class Walk(Scratch):
     cdef double ceiling  # the objective at the start, if that is feasible
     cdef bint bottomless  # Minus infinity was seen at a feasible point.
 
-    def __init__(self, Py_ssize_t d, Limits limits, bint has_gram):
+    def __init__(self, Py_ssize_t d, Limits limits, Brake brake, bint has_gram):
         cdef Py_ssize_t k = limits.n_outputs
-        self.d, self.n_outputs, self.limits = d, k, limits
+        self.d, self.n_outputs, self.limits, self.brake = d, k, limits, brake
         self.start, self.x, self.trial = self.doubles(d), self.doubles(d), self.doubles(d)
         self.lower, self.upper, self.movable = self.doubles(d), self.doubles(d), self.flags(d)
         self.value, self.tried = self.doubles(k), self.doubles(k)
@@ -70,7 +73,7 @@ cdef class Walk(Scratch):
         cdef double size = min(fabs(self.x[j]), self.reach(j))
         if self.low[j] > 0 or self.high[j] < 0:
             return size
-        return max(size, LEAST_SIZE * self.scale[j])
+        return max(size, LEAST_SIZE * min(self.scale[j], LARGEST_SCALE))
 
     cdef inline double rounding(self) noexcept nogil:
         """The least error of the objective's value here."""
@@ -104,7 +107,8 @@ cdef class Walk(Scratch):
             self.bottomless = True
         if is_first:
             self.ceiling = INFINITY if self.limits.violation(self.tried) else self.tried[0]
-        if is_first or self.limits.is_better(self.tried, self.best) and self.tried[0] <= self.ceiling:
+        cdef bint allowed = self.tried[0] <= self.ceiling
+        if is_first or allowed and self.limits.is_better(self.tried, self.best):
             assign(self.d, self.best_x, self.trial)
             assign(self.n_outputs, self.best, self.tried)
 
@@ -117,5 +121,5 @@ cdef class Stage(Scratch):
 
     cdef Walk walk
 
-    cdef bint resume(self) noexcept nogil:
+    cdef bint resume(self) except -1 nogil:
         return False
