@@ -28,15 +28,14 @@ class Case:
         sides = [(self.at_most_zero, -np.inf), (self.zero, 0)]
         return [NonlinearConstraint(function, low, 0) for function, low in sides if function]
 
+    def is_feasible(self, x):
+        """To 1e-6, in each constraint's own units."""
+        values = [(np.array(c.fun(x)), c.lb, c.ub) for c in self.constraints]
+        return all(np.all(np.abs(np.clip(v, low, high) - v) <= 1e-6) for v, low, high in values)
+
     def is_solved(self, x):
-        """Feasible to 1e-6, and at most 1e-4 above the optimum, relatively."""
-        return bool(
-            all(
-                np.all(np.abs(np.clip(c.fun(x), c.lb, c.ub) - c.fun(x)) <= 1e-6)
-                for c in self.constraints
-            )
-            and self.fun(x) <= self.best + 1e-4 * abs(self.best)
-        )
+        """Feasible, and at most 1e-4 above the optimum, relatively."""
+        return self.is_feasible(x) and self.fun(x) <= self.best + 1e-4 * abs(self.best)
 
 
 def g01():
