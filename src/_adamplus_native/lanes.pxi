@@ -1,7 +1,7 @@
 # The arithmetic of a step. Each loop runs over the lanes of one parameter, and vectorises.
 
 from _adamplus_native.rule cimport Section, Step, adam_step, filter_step
-from _adamplus_native.scalar cimport clip, epsilon, is_finite, magnitude, nearest_whole
+from _adamplus_native.scalar cimport clip, epsilon, is_finite, magnitude, nearest_whole, pick
 
 
 # Choosing the probes. `lower` and `upper` first get the wish, and `fit_probes` makes it legal.
@@ -79,13 +79,10 @@ cdef inline void find_lowest(
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef real below, above, change, zero = 0
-    cdef bint better
     for i in range(n):
-        below = down[i] if is_finite(down[i]) else zero
-        above = up[i] if is_finite(up[i]) else zero
+        below, above = pick(is_finite(down[i]), down[i], zero), pick(is_finite(up[i]), up[i], zero)
         change = min(below, above)
-        better = change < lowest[i]
-        choice[i] = (-label if change == below else label) if better else choice[i]
+        choice[i] = pick(change < lowest[i], pick(change == below, -label, label), choice[i])
         lowest[i] = min(lowest[i], change)
 
 
@@ -104,9 +101,12 @@ cdef inline void copy_chosen(
 
 # The gradient.
 
+cdef inline real steepest_slope() noexcept nogil:
+    return 1e18 if sizeof(real) == 4 else 1e150  # whose square is finite
+
+
 cdef inline real capped(real slope) noexcept nogil:
-    cdef real cap = 1e18 if sizeof(real) == 4 else 1e150  # whose square is finite
-    return clip(slope, -cap, cap)
+    return clip(slope, -steepest_slope(), steepest_slope())
 
 
 cdef inline real slope_of(
@@ -125,7 +125,11 @@ cdef inline void find_slopes(
     const real *point, const real *lower, const real *upper, const real *down, const real *up,
 ) noexcept nogil:
     cdef Py_ssize_t i
+    cdef int odd = 0
     for i in range(n):
+        slope[i] = (up[i] - down[i]) / (upper[i] - lower[i])
+        odd |= not magnitude(slope[i]) <= steepest_slope()
+    for i in range(n if odd else 0):
         slope[i] = slope_of(point[i], lower[i], upper[i], down[i], up[i])
 
 

@@ -3,6 +3,8 @@
 from cython cimport floating
 from libc cimport math
 from libc.float cimport DBL_EPSILON, DBL_MAX, DBL_MIN, FLT_EPSILON, FLT_MAX, FLT_MIN
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memcpy
 
 
 cdef extern from "glue.h":
@@ -30,6 +32,26 @@ cdef inline floating mul_add(floating a, floating b, floating c) noexcept nogil:
 
 cdef inline floating clip(floating a, floating low, floating high) noexcept nogil:
     return min(max(a, low), high)
+
+
+cdef inline floating pick(bint condition, floating yes, floating no) noexcept nogil:
+    """`yes if condition else no`, on the bits.
+
+    gcc turns a run of plain conditionals into a tree of cases, and vectorises each case.
+    """
+    cdef uint32_t narrow_yes = 0, narrow_no = 0, narrow = -<uint32_t>condition
+    cdef uint64_t wide_yes = 0, wide_no = 0, wide = -<uint64_t>condition
+    if sizeof(floating) == 4:
+        memcpy(&narrow_yes, &yes, 4)
+        memcpy(&narrow_no, &no, 4)
+        narrow = narrow_yes & narrow | narrow_no & ~narrow
+        memcpy(&yes, &narrow, 4)
+    else:
+        memcpy(&wide_yes, &yes, 8)
+        memcpy(&wide_no, &no, 8)
+        wide = wide_yes & wide | wide_no & ~wide
+        memcpy(&yes, &wide, 8)
+    return yes
 
 
 cdef inline floating epsilon(floating like) noexcept nogil:
