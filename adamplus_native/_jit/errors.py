@@ -15,7 +15,7 @@ class TraceError(Exception):
 
 
 def refusal(cause: str, remedy: str, error: BaseException | None = None) -> TraceError:
-    """An error that names the user's line: where `error` was raised, or else the one now running."""
+    """An error that names the user's line: where `error` was raised, or the one now running."""
     if error is None:
         return TraceError(f"{cause}{_user_line(traceback.walk_stack(None))}\nInstead, {remedy}.")
     frames = reversed(list(traceback.walk_tb(error.__traceback__)))

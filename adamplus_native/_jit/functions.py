@@ -68,7 +68,7 @@ for _recorder, _firsts in {
 }.items():
     FUNCTIONS.update({first: functools.partial(_recorder, first) for first in _firsts})
 
-for _function, (_recorder, _first) in {
+_VARIANTS: dict[Recorder, tuple[Recorder, object]] = {
     np.sum: (_reduce, np.add),
     np.prod: (_reduce, np.multiply),
     np.min: (_reduce, np.minimum),
@@ -87,8 +87,9 @@ for _function, (_recorder, _first) in {
     np.empty_like: (_filled, 0),
     np.ones: (_filled, 1),
     np.ones_like: (_filled, 1),
-}.items():
-    FUNCTIONS[_function] = functools.partial(_recorder, _first)
+}
+for _function, (_variant, _first) in _VARIANTS.items():
+    FUNCTIONS[_function] = functools.partial(_variant, _first)
 
 FUNCTIONS.update(
     {
@@ -240,7 +241,7 @@ def _interp(tape: Tape, x: Any, xp: Any, fp: Any, left: Any = None, right: Any =
     with np.errstate(all="ignore"):  # A repeated knot is a step, and its piece is never chosen.
         slopes = np.diff(heights) / np.diff(knots)
     if isinstance(x, Traced) or isinstance(knots, Traced) or len(knots) < 2:
-        start, height, slope = knots[0], heights[0], 0.0
+        start, height, slope = knots[0], heights[0], np.zeros(())
         for k in range(len(slopes)):
             past = x >= knots[k]
             start, height = np.where(past, knots[k], start), np.where(past, heights[k], height)

@@ -29,10 +29,9 @@ class Jitted:
         # As a decorator this takes the function's name, under which pickle would look for that.
         # A script's functions go by value, for executors whose processes cannot import it.
         name = getattr(self, "__qualname__", "")
-        try:
-            found = functools.reduce(getattr, name.split("."), sys.modules.get(self.__module__))
-        except AttributeError:
-            found = None
+        found: object = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
         return name if found is self else (Jitted, (self.__wrapped__,))
 
 

@@ -21,7 +21,7 @@ from .errors import PLAIN, TraceError, refusal
 from .program import Program
 from .recording import record
 from .tape import Tape
-from .traced import Traced, lift, wrap
+from .traced import lift, wrap
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -100,7 +100,7 @@ def _compile(
         row.append(wrap(tape, graph.leaves(Op.DATUM, entries), array.dtype == bool))
         first += entries.size
 
-    def nodes(result: Traced, size: int) -> list[int]:
+    def nodes(result: object, size: int) -> list[int]:
         flat: list[int] = np.reshape(lift(tape, result).nodes, size).tolist()
         return flat
 

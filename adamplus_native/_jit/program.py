@@ -62,7 +62,7 @@ class Program:
     @property
     def fits_float32(self) -> bool:
         constants = [column for column in self._columns.values() if column.dtype.kind == "f"]
-        sizes = abs(np.concatenate([self._leaves(Op.CONSTANT), *constants]))
+        sizes = np.abs(np.concatenate([self._leaves(Op.CONSTANT), *constants]))
         sizes, limits = sizes[(sizes > 0) & (sizes < np.inf)], np.finfo(np.float32)
         return bool(sizes.min() >= float(limits.tiny) and sizes.max() <= float(limits.max))
 

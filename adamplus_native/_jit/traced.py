@@ -118,7 +118,7 @@ class Traced:
 
     def __index__(self) -> NoReturn:
         self.tape.refuse(
-            "jit cannot turn a value that depends on x into a plain int, an index or a loop's length",
+            "jit cannot turn a value that depends on x into an int, an index or a loop's length",
             "round with np.floor or np.rint, look up with np.interp or np.select, and loop a fixed "
             "number of times",
         )

@@ -171,7 +171,8 @@ def _outer(tape: Tape, ufunc: np.ufunc, a: Any, b: Any) -> Any:
 
 
 def _accumulate(tape: Tape, ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
-    terms = np.moveaxis(lift(tape, array), axis, -1)
+    array = lift(tape, array)
+    terms: Any = np.moveaxis(array, axis, -1)
     op, is_logical = _CHAINS.get(ufunc.__name__), "_" in ufunc.__name__
     if isinstance(op, Op):
         terms = _truth(terms) if is_logical else terms

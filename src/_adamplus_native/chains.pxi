@@ -46,12 +46,13 @@ cdef cnp.ndarray chain_terms(Graph graph, int n, int length):
 def regroup_chains(Graph graph, outputs):
     """Redirect each chain to a shallow tree of loose links."""
     cdef Py_ssize_t[::1] terms
-    cdef int end, op, i, length
+    cdef int end, op, i, block, length
     for end, op, terms in find_chains(graph, outputs, SHORTEST_CHAIN):
         length = terms.shape[0]
         while length > 1:
             for i in range(length):
-                terms[i // BLOCK] = graph.link(op, terms[i // BLOCK], terms[i]) if i % BLOCK else terms[i]
+                block = i // BLOCK
+                terms[block] = graph.link(op, terms[block], terms[i]) if i % BLOCK else terms[i]
             length = (length + BLOCK - 1) // BLOCK
         graph.redirect(end, terms[0])
 

@@ -78,8 +78,8 @@ cdef inline floating sine(floating x, bint cosine) noexcept nogil:
     cdef floating n = rounder(x) - rounded
     # pi / 2, as its nearest number and what that leaves out, twice over
     cdef floating high = <floating>1.5707963267948966
-    cdef floating middle = -4.371138828673793e-08 if sizeof(floating) == 4 else 6.123233995736766e-17
-    cdef floating low = -1.7151245100058819e-15 if sizeof(floating) == 4 else -1.4973849048591698e-33
+    cdef floating middle = -4.37113883e-08 if sizeof(floating) == 4 else 6.123233995736766e-17
+    cdef floating low = -1.71512451e-15 if sizeof(floating) == 4 else -1.4973849048591698e-33
     cdef floating r = mul_add(n, low, mul_add(n, middle, mul_add(n, high, x))), z = -(r * r)
     cdef floating odd = mul_add(r * z, taylor(z, 3, 9 if sizeof(floating) == 4 else 15, 2), r)
     cdef floating even = taylor(z, 0, 8 if sizeof(floating) == 4 else 16, 2)

@@ -85,14 +85,16 @@ cdef class Graph:
         cdef cnp.ndarray storage = np.empty(capacity, NODE)
         self.table_storage = np.zeros(2 * capacity, np.intc)
         if self.size:
-            memcpy(cnp.PyArray_DATA(storage), cnp.PyArray_DATA(self.storage), self.size * sizeof(Node))
+            memcpy(storage.data, self.storage.data, self.size * sizeof(Node))
         self.storage, self.capacity = storage, capacity
         self.nodes = <Node *>cnp.PyArray_DATA(storage)
         self.table = <int *>cnp.PyArray_DATA(self.table_storage)
         cdef uint64_t place
         for n in range(self.size):
             node = &self.nodes[n]
-            place = node_hash(node.op, node.operands[0], node.operands[1], node.operands[2], node.value)
+            place = node_hash(
+                node.op, node.operands[0], node.operands[1], node.operands[2], node.value
+            )
             while self.table[place & (2 * capacity - 1)]:
                 place += 1
             self.table[place & (2 * capacity - 1)] = n + 1
@@ -169,7 +171,7 @@ cdef class Graph:
             (<Py_ssize_t *>cnp.PyArray_DATA(result))[i] = self.add(op, NONE, NONE, NONE, flat[i])
         return result
 
-    def apply(self, int op, a=NONE, b=NONE, c=NONE, double value=0):
+    def apply(self, int op, a=NONE, b=NONE, c=NONE, *, double value=0):
         """The node for an operation on nodes, or on intp arrays of them, which broadcast."""
         if type(a) is int and type(b) is int and type(c) is int:
             return self.add(op, a, b, c, value)

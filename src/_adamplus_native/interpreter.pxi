@@ -25,7 +25,9 @@ cdef class Routine:
         with np.errstate(over="ignore"):  # The search knows, from `fits_float32`.
             self.scalars = code.scalars.astype(DTYPE)
         self.calls = bytearray((len(program.ufuncs) + 1) * sizeof(Call))
-        self.memory = Memory(&rows[0, 0], rows.shape[1], &self.scalars[0], NULL, <Call *>&self.calls[0])
+        self.memory = Memory(
+            &rows[0, 0], rows.shape[1], &self.scalars[0], NULL, <Call *>&self.calls[0]
+        )
         for index, ufunc in enumerate(program.ufuncs):
             find_call(ufunc, sizeof(real) == 8, &self.memory.calls[<int>index])
         for loop in reversed(code.loops):
@@ -44,10 +46,11 @@ cdef class Routine:
     cdef inline int run_part(
         self, Interpreter tile, Py_ssize_t lanes, Py_ssize_t first, Py_ssize_t last
     ) except -1 nogil:
+        cdef const Instruction *code = <Instruction *>&self.instructions[0, 0]
         cdef Py_ssize_t count
         while first < last:
             count = min(last - first, <Py_ssize_t>BRAKE_INTERVAL)
-            execute(<Instruction *>&self.instructions[first, 0], count, &self.memory, lanes, <real>0)
+            execute(code + first, count, &self.memory, lanes, <real>0)
             first += count
             tile.unchecked += count
             if tile.unchecked >= BRAKE_INTERVAL:

@@ -63,13 +63,14 @@ cdef class Scheduler:
 
     cdef int compute(self, int root) except -1:
         """Append what a node still needs, depth first."""
-        cdef int height = self.lacks(root)
+        cdef int operand, height = self.lacks(root)
         cdef Instruction step
         self.stack[0] = root
         while height:
             self.fuser.fuse(self.stack[height - 1], &step)
-            if self.lacks(step.c) or self.lacks(step.a) or self.lacks(step.b):
-                self.stack[height] = step.c if self.lacks(step.c) else step.a if self.lacks(step.a) else step.b
+            operand = step.c if self.lacks(step.c) else step.a if self.lacks(step.a) else step.b
+            if self.lacks(operand):
+                self.stack[height] = operand
                 height += 1
             else:
                 self.code[self.length], self.is_ready[step.out] = step, True

@@ -111,11 +111,17 @@ def gram_entries(Graph graph, list squares, int n_parameters):
             weighted = product(graph, square.weight, span)
             for j, span in spans[:row + 1]:
                 term, entry = graph.binary(Op.MULTIPLY, weighted, span), i * n_parameters + j
-                running[entry] = term if running[entry] == NONE else graph.link(Op.ADD, running[entry], term)
+                if running[entry] != NONE:
+                    term = graph.link(Op.ADD, running[entry], term)
+                running[entry] = term
     graph.origin = NONE
     entries = {}
     for length, running in sums.items():
         for entry in np.flatnonzero(np.asarray(running) != NONE).tolist():
-            term = graph.add(Op.TOTAL, running[entry], NONE, NONE, length) if length else running[entry]
-            entries[entry] = graph.binary(Op.ADD, entries[entry], term) if entry in entries else term
+            term = running[entry]
+            if length:
+                term = graph.add(Op.TOTAL, term, NONE, NONE, length)
+            if entry in entries:
+                term = graph.binary(Op.ADD, entries[entry], term)
+            entries[entry] = term
     return list(entries), list(entries.values())

@@ -28,7 +28,8 @@ cdef class Stencil:
         cdef int n
         self.graph, self.size = graph, graph.size
         self.is_reached, self.needs = np.zeros((2, self.size), np.uint8)
-        self.reached, self.moved, self.change, self.rest, self.core = np.empty((5, self.size), np.intc)
+        self.reached, self.moved, self.change = np.empty((3, self.size), np.intc)
+        self.rest, self.core = np.empty((2, self.size), np.intc)
         self.parameter_nodes = integers(n_parameters, NONE)
         for n in range(self.size):
             if graph.nodes[n].op == Op.PARAMETER:
@@ -54,7 +55,7 @@ cdef class Stencil:
         return 0
 
     def expand(self, list outputs, int fault, list squares):
-        """The outputs' changes as nodes (side, output, parameter), and the worst fault at any probe.
+        """The outputs' changes as nodes (side, output, parameter), and the worst fault of all.
 
         Also gives each square its spans.
         """
@@ -86,7 +87,8 @@ cdef class Stencil:
                     if is_residual[n] and side == 0:
                         at_lower[n] = self.moved[n]
                     elif is_residual[n]:
-                        spans[n].append((j, self.graph.binary(Op.SUBTRACT, self.moved[n], at_lower[n])))
+                        span = self.graph.binary(Op.SUBTRACT, self.moved[n], at_lower[n])
+                        spans[n].append((j, span))
         self.graph.origin = NONE
         return np.asarray(changes), worst
 
@@ -211,7 +213,8 @@ cdef class Stencil:
             if not self.reaches(b):
                 return self.change[a]
             if not self.reaches(a):
-                return self.change[b] if node.op == Op.ADD else self.graph.unary(Op.NEGATE, self.change[b])
+                b = self.change[b]
+                return b if node.op == Op.ADD else self.graph.unary(Op.NEGATE, b)
             if node.loose:
                 return self.graph.link(node.op, self.change[a], self.change[b])
         a = self.change[a] if self.reaches(a) else a

@@ -122,10 +122,10 @@ def real_ufuncs(module, names):
     real_ufuncs(
         np,
         "absolute arccos arcsin arcsinh arctan arctan2 arctanh cbrt ceil copysign cos cosh deg2rad "
-        "degrees exp exp2 expm1 fabs float_power floor fmax fmin fmod heaviside hypot isfinite isinf "
-        "isnan log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or "
-        "logical_xor maximum minimum negative reciprocal sign signbit sin sinh sqrt square tan tanh "
-        "trunc",
+        "degrees exp exp2 expm1 fabs float_power floor fmax fmin fmod heaviside hypot isfinite "
+        "isinf isnan log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or "
+        "logical_xor maximum minimum negative reciprocal sign signbit sin sinh sqrt square tan "
+        "tanh trunc",
     )
     + real_ufuncs(
         special,

@@ -1,5 +1,6 @@
 """Python's branches, what is refused, and the wrapper."""
 
+import itertools
 import math
 import pickle
 
@@ -32,7 +33,7 @@ def penalties(x):
 
 def clamped(x):
     y = [max(value, 0) for value in x]
-    return sum((b - a * a) ** 2 + np.sin(a) for a, b in zip(y, y[1:], strict=False))
+    return sum((b - a * a) ** 2 + np.sin(a) for a, b in itertools.pairwise(y))
 
 
 @pytest.mark.parametrize(
