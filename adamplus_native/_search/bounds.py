@@ -8,10 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import as_floats
 from .._typing import Flags, Floats
-from .problem import Box
-
-# A box of one sign whose ends differ by this factor is also searched on a log scale.
-_DECADES = 100.0
+from .box import Box
 
 
 def parse_starts(x0: ArrayLike | None) -> Floats | None:
@@ -85,28 +82,6 @@ def make_box(low: Floats, high: Floats, integer: Flags, size: Floats | None) -> 
     scale = np.where(closed, width, size)
     scale = np.where(scale > 0, scale, 1.0)
     return Box(np.ascontiguousarray(low), np.ascontiguousarray(high), scale, integer)
-
-
-def open_sided(box: Box) -> Flags:
-    return np.isinf(box.low) | np.isinf(box.high)
-
-
-def log_width(box: Box) -> Floats:
-    """log(far end / near end) where the box has one sign and spans decades, and otherwise 0."""
-    near, far = np.maximum(box.low, -box.high), np.maximum(box.high, -box.low)
-    spans = (near > 0) & (far / _DECADES >= near) & (far < np.inf)
-    return np.log(np.where(spans, far, 1.0)) - np.log(np.where(spans, near, 1.0))
-
-
-def unit_coordinates(box: Box, x: Floats) -> Floats:
-    """Coordinates in which each side of one problem's box is about 1 long."""
-    units = np.ascontiguousarray(x / box.scale)
-    decades, unbounded = log_width(box)[0], open_sided(box)[0]
-    if (logarithmic := decades > 0).any():
-        units[:, logarithmic] = np.log(np.abs(x[:, logarithmic])) / decades[logarithmic]
-    if unbounded.any():
-        units[:, unbounded] = np.arcsinh(units[:, unbounded])
-    return units
 
 
 def legal(box: Box, x: Floats) -> Floats:

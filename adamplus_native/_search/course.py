@@ -6,14 +6,13 @@ import numpy as np
 
 from .._rule import DEFAULT_BETAS, Adam
 from .._typing import Floats, Precision
-from .bounds import log_width, open_sided
 from .constraints import descent_tolerances
 from .problem import Problem
-from .survey import SINGLE, single_bounds
+from .survey import SINGLE
 
 # The automatic stencil narrows geometrically between these shares of the scale. A wide difference
 # is a low-pass filter on the objective: it sees through ripples and plateaus.
-_WIDE, _NARROW = 0.2, 2e-5
+WIDE, _NARROW = 0.2, 2e-5
 _RATE_PER_SPREAD = 0.5
 _AUTOMATIC_BETAS = (0.7, 0.9)  # short memories, as the landscape changes with the stencil
 _MAY_STOP_BELOW = 1e-4
@@ -56,7 +55,7 @@ class Course:
         self.lr, self.fd_step = steering.lr, steering.fd_step
         self.sections = steering.rule._sections
 
-        low, high = single_bounds(box) if dtype == SINGLE else (box.low, box.high)
+        low, high = box.single_bounds if dtype == SINGLE else (box.low, box.high)
         if (low > high).any():
             raise ValueError(
                 f"float32 has no number within the bounds of parameter "
@@ -67,7 +66,7 @@ class Course:
             np.clip(array, -far, far).astype(dtype) for array in (low, high, box.scale)
         )
         # On an open side steps grow with |x|. A negative entry is for logarithmic seeds alone.
-        self.growth = np.where(open_sided(box), 1.0, -log_width(box)).astype(dtype)
+        self.growth = np.where(box.open_sided, 1.0, -box.log_width).astype(dtype)
         self.warped = self.growth.any(axis=0).view(np.uint8)
         self.integer = box.integer.view(np.uint8)
         self.tolerance = descent_tolerances(problem)
@@ -80,7 +79,7 @@ class Course:
         # would bias the minimum by more than its rounding does.
         self._accurate_spread = 3e-4 if single_values or dtype == SINGLE else 6e-6
         # A difference must stand well clear of the noise, and it shrinks as the spread squared.
-        self._least_spread = min(float(np.sqrt(noise)), _WIDE / 4)
+        self._least_spread = min(float(np.sqrt(noise)), WIDE / 4)
         # A constraint gives way over a step of the automatic stencil, or else a fixed distance.
         fixed = np.mean(self.fd_step / box.scale) if len(self.fd_step) else self._accurate_spread
         self.stretch = max(_GIVE / fixed, 1.0) if len(self.fd_step) or len(self.lr) else 1.0
@@ -92,7 +91,7 @@ class Course:
         paces[:] = max(self._accurate_spread, self._least_spread), 0.0, gtol != 0
         if automatic:
             done = np.minimum(np.arange(first, first + count) / max(self.n_steps - 1, 1), 1.0)
-            spread = _WIDE * (_NARROW / _WIDE) ** done
+            spread = WIDE * (_NARROW / WIDE) ** done
             paces[:, 0] = np.maximum(spread, self._least_spread)
             paces[:, 1] = _RATE_PER_SPREAD * spread
             if gtol is None:

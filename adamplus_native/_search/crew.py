@@ -24,7 +24,7 @@ NO_LIMIT = 1 << 60
 _WORTH_THREADS = 1e6
 _UPDATE_COST = 0.5  # per seed and parameter
 _TASKS_PER_THREAD = 8  # so that a slow thread holds up little
-_POLISH_STENCILS = 100  # a start's usual work, counting its float64 and its linear algebra
+_POLISH_STENCILS = 40  # a start's usual work, counting its float64 and its linear algebra
 
 
 class Crew:

@@ -1,22 +1,22 @@
 """The few points that are worked on in float64, and the winner among them."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
 
-from .._typing import Floats, Indices
+from .._typing import Flags, Floats, Indices, Reals
 from .constraints import violation
 from .crew import Crew
+from .plan import polish_cost
 from .polish import Polished
 from .problem import Problem, Status
-from .ranking import best_first, distinct, value_tolerance
+from .ranking import SAME_BASIN, best_first, distinct
 from .seeds import Seeds
+from .ties import value_tolerance
 
-# Best points this close, as a share of the box, are taken to lead to one minimum.
-SAME_BASIN = 3e-3
 _CANDIDATES = 4096  # the best seeds, among which the distinct ones are sought
-_STENCILS_TO_CONVERGE = 12  # A small budget goes to few starts rather than being spread thin.
+_OTHER_BASIN = 0.05  # of the box
 
 
 @dataclass(frozen=True)
@@ -37,30 +37,47 @@ class Anchor:
 
 @dataclass
 class Finalists:
-    """Point 0 is the anchor, or where it has led. The others come from the seeds, best first."""
+    """Point 0 is the anchor, or where it has led. Seeds' points follow, and then later finds."""
 
     problem: Problem
     points: Polished
-    seeds: Indices
+    seeds: Indices  # A later find is credited to the best seed.
     known: Floats  # (n, k): the outputs as the descent saw them, for when none can be afforded
+    n_chosen: int  # from the seeds
+    crowned: int | None = None  # the winner, where single values cannot tell
 
     @classmethod
     def choose(cls, problem: Problem, seeds: Seeds, anchor: Anchor, most: int) -> Self:
         values, violations = seeds["best_value"][0], seeds.violations()
         order = best_first(values, violations, _CANDIDATES if most > 1 else 1)
-        order = order[distinct(problem.box, seeds["best_x"][:, order].T, SAME_BASIN, most)[0]]
-        limits = problem.objective.constraints
-        met = np.where(violations[order, None] == 0, np.clip(0, limits.low, limits.high), np.nan)
-        known = np.vstack([anchor.outputs, np.column_stack([values[order], met])])
-        x = np.vstack([anchor.x, seeds["best_x"][:, order].T])
-        return cls(problem, Polished.at(x, known.shape[1]), np.append(anchor.seed, order), known)
+        if most > 1:
+            order = order[
+                _promising(
+                    problem, seeds["best_x"][:, order].T, seeds.at_rest(problem.box, order), most
+                )
+            ]
+        known = np.vstack([anchor.outputs, _as_outputs(problem, values[order], violations[order])])
+        points = Polished.at(np.vstack([anchor.x, seeds["best_x"][:, order].T]), known.shape[1])
+        return cls(problem, points, np.append(anchor.seed, order), known, len(order))
 
-    def polish(self, crew: Crew, with_anchor: bool) -> None:
-        budget = int(0.95 * crew.left) - 2  # The rest tells ties and minima apart.
-        d, first = self.points.x.shape[1], 0 if with_anchor else 1
-        affordable = max(budget // (_STENCILS_TO_CONVERGE * (2 * d + 1)), 1)
-        if affordable == 1 and len(self.seeds) > 1:
-            first = 1
+    def append(self, x: Reals, values: Reals, violations: Reals) -> None:
+        old, new = self.points, Polished.at(x, self.known.shape[1])
+        self.points = Polished(*map(np.concatenate, zip(astuple(old), astuple(new), strict=True)))
+        self.known = np.vstack([self.known, _as_outputs(self.problem, values, violations)])
+        self.seeds = np.append(self.seeds, self.seeds[[min(self.n_chosen, 1)] * len(x)])
+
+    def crown(self, x: Floats, value: float, status: int) -> None:
+        self.append(x[None], np.array([value]), np.zeros(1))
+        self.crowned = len(self.seeds) - 1
+        self.points.outputs[-1], self.points.status[-1] = value, status
+
+    def polish(self, crew: Crew, first: int, share: float) -> None:
+        """Polish the points from `first` on, with a share of the evaluations that are left."""
+        budget = int(share * crew.left) - 2
+        # A small budget goes to few starts rather than being spread thin.
+        affordable = max(budget // polish_cost(self.points.x.shape[1]), 1)
+        if affordable == 1 and self.n_chosen:
+            first = max(first, 1)
         part = slice(first, min(first + affordable, len(self.seeds)))
         if (n := part.stop - part.start) > 0 and budget >= n:
             crew.polish(self.problem, self.points[part], np.zeros(n, np.intp), budget // n)
@@ -86,6 +103,8 @@ class Finalists:
 
     def winner(self, crew: Crew | None, anchored: bool) -> int:
         """The best point. Of equally good minima, the one that the user's start leads to."""
+        if self.crowned is not None:
+            return self.crowned
         values, violations = self.points.outputs[:, 0], self.violations()
         order = best_first(values, violations)
         if not len(order):
@@ -101,3 +120,24 @@ class Finalists:
             if values[rivals[0]] <= values[best] + tolerance[0]:
                 return int(rivals[0])
         return best
+
+
+def _promising(problem: Problem, x: Reals, at_rest: Flags, most: int) -> Indices:
+    """Of points in order of merit: the best few, then the best of other regions, then the next.
+
+    The best alone are often copies of one minimum. A seed at rest marks another; one on its way
+    may be in the long valley that leads to the best of all.
+    """
+    leaders = distinct(problem.box, x, SAME_BASIN, 32 * most)[0]
+    best, rest = leaders[: most // 4], leaders[most // 4 :]
+    resting = np.concatenate([best, rest[at_rest[rest]]])
+    regions = [r[distinct(problem.box, x[r], _OTHER_BASIN, most)[0]] for r in (resting, leaders)]
+    wishes = np.concatenate([best, regions[0][: 3 * most // 4], regions[1], leaders[:most]])
+    return np.sort(wishes[np.sort(np.unique(wishes, return_index=True)[1])][:most])
+
+
+def _as_outputs(problem: Problem, values: Reals, violations: Reals) -> Floats:
+    """Outputs that agree with what a descent knows of its best points."""
+    limits = problem.objective.constraints
+    met = np.where(violations[:, None] == 0, np.clip(0, limits.low, limits.high), np.nan)
+    return np.column_stack([values, met])

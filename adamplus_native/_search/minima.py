@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Flags, Floats, Indices
-from .bounds import legal, unit_coordinates
+from .bounds import legal
 from .constraints import violation
 from .crew import Crew
-from .finalists import SAME_BASIN, Finalists
+from .finalists import Finalists
 from .polish import Polished
 from .problem import Problem, Status
-from .ranking import best_first, distinct, value_tolerance
+from .ranking import SAME_BASIN, best_first, distinct
+from .ties import value_tolerance
 
 _MOST = 1024  # minima
 _UNPOLISHED_RADIUS = 0.01  # of the box
 _SAME_POINT = 1e-6
+_ALL_PAIRS = 10  # points
 # From the higher end of a pair: a shallow minimum has its rim close by. No share is a simple
 # fraction, which would land on another minimum of a periodic function.
 _BETWEEN = np.array([0.0013, 0.011, 0.097, 0.382, 0.718])
@@ -30,9 +32,12 @@ class Minimum:
     count: int  # of the seeds that reached it
 
 
-def unpolished_minima(problem: Problem, xs: Floats, funs: Floats, feasible: Flags) -> list[Minimum]:
-    """The seeds' best points, grouped by distance alone."""
+def unpolished_minima(
+    problem: Problem, xs: Floats, funs: Floats, feasible: Flags, at_rest: Flags
+) -> list[Minimum]:
+    """The seeds' best points, grouped by distance alone. One on its way marks no minimum."""
     order = best_first(np.where(feasible, funs, np.nan), np.zeros(0))
+    order = order[at_rest[order] | (order == order[:1])]
     leaders, groups = distinct(problem.box, xs[order], _UNPOLISHED_RADIUS, _MOST)
     counts = np.bincount(groups[groups >= 0])
     return [
@@ -47,7 +52,7 @@ def polished_minima(crew: Crew, finalists: Finalists, xs: Floats, order: Indices
     A traced objective is cheap and cannot change, so its other seeds are polished too.
     """
     problem, points = finalists.problem, finalists.points
-    chosen = finalists.seeds[1:]
+    chosen = finalists.seeds[1 : 1 + finalists.n_chosen]
     order = np.concatenate([chosen, order[~np.isin(order, chosen)]])
     most = _MOST if problem.objective.traced else len(chosen)
     leaders, groups = distinct(problem.box, xs[order], SAME_BASIN, most)
@@ -55,7 +60,9 @@ def polished_minima(crew: Crew, finalists: Finalists, xs: Floats, order: Indices
     if len(rest := order[leaders[len(chosen) :]]):
         more_x, more_values = _polished(crew, problem, xs[rest])
         x, values = np.vstack([x, more_x]), np.append(values, more_values)
-    counts = np.append(0, np.bincount(groups[groups >= 0], minlength=len(leaders)))
+    counts = np.bincount(groups[groups >= 0], minlength=len(leaders))
+    seedless = [0] + [len(chosen)] * (len(finalists.seeds) - len(chosen) - 1)
+    counts = np.insert(counts, seedless, 0)
 
     ranked = best_first(values, np.zeros(0))
     leaders, groups = distinct(problem.box, x[ranked], _SAME_POINT, len(ranked))
@@ -72,15 +79,17 @@ def _valleys(crew: Crew, problem: Problem, x: Floats, values: Floats) -> Indices
     """A group for each point, shared by those with nothing higher between them."""
     groups = np.arange(len(x))
     if len(x) > 1:
-        children, parents = _spanning_tree(unit_coordinates(problem.box, x))
-        joined = _joined(crew, problem, x, values, np.sort([children, parents], axis=0))
-        for child, parent in zip(children[joined], parents[joined], strict=True):
-            groups[child] = groups[parent]
+        # Many points trace a valley by their neighbours. Few may lie nearer to another valley.
+        few = len(x) <= _ALL_PAIRS
+        edges = np.triu_indices(len(x), 1) if few else _spanning_tree(problem.box.to_units(x))
+        pairs = np.sort(edges, axis=0)
+        for better, worse in pairs[:, _joined(crew, problem, x, values, pairs)].T:
+            groups[groups == groups[worse]] = groups[better]
     return groups
 
 
 def _spanning_tree(points: Floats) -> tuple[Indices, Indices]:
-    """Prim's edges, each parent before its children."""
+    """Prim's edges."""
     nearest, parents = np.full(len(points), np.inf), np.zeros(len(points), np.intp)
     outside, added = np.ones(len(points), bool), [0]
     while len(added) < len(points):
@@ -110,7 +119,7 @@ def _joined(crew: Crew, problem: Problem, x: Floats, values: Floats, pairs: Indi
             break
         # Drop the chord's middle into the valley, and go on with the longer part: any gap is there.
         middle, depth = _polished(crew, problem, between[3, curved])
-        a, b, c = (unit_coordinates(box, p) for p in (low[open_], high[open_], middle))
+        a, b, c = (box.to_units(p) for p in (low[open_], high[open_], middle))
         to_low, to_high, chord = (np.linalg.norm(v, axis=1) for v in (c - a, c - b, a - b))
         high[open_[to_low >= to_high]] = middle[to_low >= to_high]
         low[open_[to_low < to_high]] = middle[to_low < to_high]

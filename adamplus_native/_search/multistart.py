@@ -93,7 +93,8 @@ class MultiStart:
             fun, parse_args(args), constraints, vectorized, check_points(box, given)
         )
         check_workers(workers, objective)
-        default = default_plan(objective, self._steering.automatic)
+        drawn = given is None or given.ndim == 1
+        default = default_plan(objective, self._steering.automatic, drawn and self._polish)
         self._plan = fit_plan(default, d, self._n_seeds, self._maxiter, budget, self._polish)
         n, n_outputs = self._plan.n_seeds, 1 + len(objective.constraints.names)
         check_memory(n, d, n_outputs)
@@ -101,10 +102,12 @@ class MultiStart:
         self._problem = Problem(objective, box, np.ones((1, n_outputs)))
 
         self._n_given = 0 if given is None else len(np.atleast_2d(given))
-        if given is not None and given.ndim == 2:
+        generator = np.random.default_rng(rng)
+        self._entropy = int(generator.integers(1 << 63)) if drawn else 0  # for the offspring
+        if given is not None and not drawn:
             self._starts = given[:, None]
         else:
-            draws = latin_hypercube(n, d, np.random.default_rng(rng))
+            draws = latin_hypercube(n, d, generator)
             self._starts = place_starts(box, given, draws, Styles.of(n, self._steering.automatic))
         self._anchor = Anchor(0, legal(box, self._starts[0])[0], np.full(n_outputs, np.nan), False)
         self._descent: tuple[Course, Seeds] | None = None
@@ -141,7 +144,14 @@ class MultiStart:
                 self._finalists = Finalists.choose(
                     self._problem, self._descent[1], self._anchor, self._plan.n_polished
                 )
-                finish(self._crew, *self._descent, self._finalists, self._anchor)
+                finish(
+                    self._crew,
+                    *self._descent,
+                    self._finalists,
+                    self._anchor,
+                    self._plan,
+                    self._entropy,
+                )
             self._cut_short = self._cut_short or timed_out
         result = self.result()
         if not self._cut_short:

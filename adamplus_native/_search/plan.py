@@ -8,9 +8,12 @@ from .crew import NO_LIMIT
 from .objective import Objective
 from .survey import survey_cost
 
+OFFSPRING_STEPS = 16
 _FIXED_RATE_STEPS = 1000
 _FEWEST_STEPS = 12  # below which the stencil narrows faster than a seed can follow
-_DESCENT_SHARE = 0.7  # of `maxfev`; the polish gets what is left
+# The descent's share of `maxfev`, if only the polish follows and if offspring do too.
+_DESCENT_SHARE, _PARENTS_SHARE = 0.7, 0.35
+_MOST_POLISHED = 32
 _SURVEY_SHARE = 0.15
 _MOST_GROWTH = 16  # of a default search, to use a generous `maxfev`
 
@@ -21,19 +24,33 @@ class Plan:
     n_steps: int
     n_surveyed: int
     n_polished: int
+    n_offspring: int = 0  # in each generation, a multiple of 4
+
+    @property
+    def n_parents(self) -> int:
+        return max(self.n_offspring // 4, 8)
 
 
-def default_plan(objective: Objective, automatic: bool) -> Plan:
+def polish_cost(d: int) -> int:
+    """The evaluations that a polish usually needs to converge."""
+    return 12 * (2 * d + 1)
+
+
+def default_plan(objective: Objective, automatic: bool, breeds: bool = False) -> Plan:
     """As much search as the objective's speed makes cheap."""
     d = objective.n_parameters
     if objective.traced:
-        seeds, steps, polished = 16 * int(min(max(1000 / objective.cost, 2), 32)), 100, 16
+        seeds = 16 * int(min(max(1000 / objective.cost, 4), 16))
+        steps, polished, offspring = 50, 12, 128 if objective.cost < 2e4 else 32
     elif objective.native or objective.runs_in_dtype:
-        seeds, steps, polished = min(max(2048 // d, 16), 256), 100, 16
+        seeds = min(max(2048 // d, 16), 256)
+        steps, polished, offspring = 50, 16, 4 * min(max(512 // d, 4), 32)
     else:
-        seeds, steps, polished = min(max(128 // d, 8), 48), 40, 8
+        seeds, steps, polished, offspring = min(max(128 // d, 8), 48), 40, 8, 16
     surveyed = 8 if objective.traced or d <= 30 else 2
-    return Plan(seeds, steps if automatic else _FIXED_RATE_STEPS, surveyed, polished)
+    if not automatic:
+        return Plan(seeds, _FIXED_RATE_STEPS, surveyed, polished)
+    return Plan(seeds, steps, surveyed, polished, offspring * breeds)
 
 
 def fit_plan(
@@ -43,12 +60,17 @@ def fit_plan(
     seeds = default.n_seeds if n_seeds is None else n_seeds
     steps = default.n_steps if maxiter is None else maxiter
     surveyed = min(default.n_surveyed, seeds, int(_SURVEY_SHARE * maxfev) // survey_cost(1, d))
+    offspring, stencil = default.n_offspring, 2 * d + 1
+    if n_seeds is not None:  # A user who asks for few seeds wants little work.
+        offspring = min(offspring, n_seeds // 4 * 4)
+    polished = max(default.n_polished, min((n_seeds or 0) // 8, _MOST_POLISHED))
     if maxfev == NO_LIMIT:
-        return Plan(seeds, steps, surveyed, default.n_polished)
+        return Plan(seeds, steps, surveyed, polished, offspring)
 
+    offspring = min(offspring, maxfev // (16 * OFFSPRING_STEPS * stencil) // 4 * 4)
+    share = _PARENTS_SHARE if offspring else _DESCENT_SHARE if polish else 1
     # Each seed is also evaluated at its start and at its end, and the result twice more.
-    budget = int(maxfev * (_DESCENT_SHARE if polish else 1)) - survey_cost(surveyed, d) - 3
-    stencil = 2 * d + 1
+    budget = int(maxfev * share) - survey_cost(surveyed, d) - 3
     factor = min(max(budget, 0) / (seeds * (steps * stencil + 2)), _MOST_GROWTH)
     if maxiter is None and n_seeds is None:
         steps = max(round(steps * factor ** (1 / 3)), _FEWEST_STEPS)
@@ -57,7 +79,7 @@ def fit_plan(
     if n_seeds is None:
         seeds = min(max(budget // (steps * stencil + 2), 1), seeds * _MOST_GROWTH)
     steps = min(steps, max((budget // seeds - 2) // stencil, 0))
-    return Plan(seeds, steps, min(surveyed, seeds), default.n_polished)
+    return Plan(seeds, steps, min(surveyed, seeds), polished, offspring)
 
 
 def fit_to_time(plan: Plan, d: int, n_seeds: int | None, stencils: float) -> Plan:
@@ -66,7 +88,7 @@ def fit_to_time(plan: Plan, d: int, n_seeds: int | None, stencils: float) -> Pla
         return plan
     fitted = fit_plan(plan, d, n_seeds, None, int(stencils * (2 * d + 1)), polish=True)
     seeds, steps = min(fitted.n_seeds, plan.n_seeds), min(fitted.n_steps, plan.n_steps)
-    return replace(plan, n_seeds=seeds, n_steps=max(steps, 1))
+    return replace(plan, n_seeds=seeds, n_steps=max(steps, 1), n_offspring=fitted.n_offspring)
 
 
 def check_memory(n_seeds: int, d: int, n_outputs: int) -> None:

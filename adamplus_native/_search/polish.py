@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from _adamplus_native.float64 import Evaluator, Polish
 
-from .._typing import Floats, Indices
+from .._typing import Floats, Indices, Reals
 from .constraints import tolerances
 from .problem import Problem, Status
 
@@ -23,7 +23,7 @@ class Polished:
     status: NDArray[np.int8]  # (n,) of `Status`
 
     @classmethod
-    def at(cls, starts: Floats, n_outputs: int) -> Self:
+    def at(cls, starts: Reals, n_outputs: int) -> Self:
         return cls(
             np.array(starts, np.float64, order="C"),
             np.full((len(starts), n_outputs), np.nan),

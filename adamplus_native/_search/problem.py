@@ -3,18 +3,9 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from .._typing import Flags, Floats
+from .._typing import Floats
+from .box import Box
 from .objective import Objective
-
-
-@dataclass(frozen=True)
-class Box:
-    """The bounds of `P` problems. An integer parameter's bounds are whole."""
-
-    low: Floats  # (P, d), -inf where open
-    high: Floats
-    scale: Floats  # (P, d), positive: the width, or the size of the start where a side is open
-    integer: Flags  # (d,)
 
 
 @dataclass(frozen=True)

@@ -64,9 +64,10 @@ def report(
         else:  # The function may have changed by the time that `minima()` is called.
             minima = polished_minima(crew, finalists, xs, order)
     else:
-        minima = functools.partial(unpolished_minima, problem, xs, funs, feasible)
-    shown = slice(0 if winner == 0 else 1, None)
-    for i in reversed(range(len(finalists.seeds))[shown]):
+        minima = functools.partial(
+            unpolished_minima, problem, xs, funs, feasible, seeds.at_rest(problem.box)
+        )
+    for i in [*range(1, 1 + finalists.n_chosen), winner]:
         seed = finalists.seeds[i]
         if np.isfinite(points.outputs[i, 0]):
             xs[seed], funs[seed], status[seed] = points.x[i], points.outputs[i, 0], points.status[i]

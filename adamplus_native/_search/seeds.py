@@ -8,14 +8,18 @@ from numpy.typing import NDArray
 
 from _adamplus_native.float64 import state_layout
 
-from .._typing import Floats, Indices, Reals
+from .._typing import Flags, Floats, Indices, Reals
+from .box import Box
 from .course import Course
 from .problem import Status
+from .ranking import best_first
 from .starts import Styles
 
 # The history never grows past these.
 _CHECKPOINTS, _TRACKED = 32, 1024
 _FIRST_INTERVAL = 8  # steps, unless the run is short; it doubles when the checkpoints run out
+# At rest: under this share of the slopes' power is left in their mean, this near the best point.
+_CANCELLED, _NEAR = 0.3, 0.01
 
 
 @dataclass
@@ -63,6 +67,19 @@ class Seeds:
     def violations(self) -> Reals:
         """At each seed's best point."""
         return self["penalty"][0] if len(self["penalty"]) else np.zeros(len(self.status))
+
+    def best(self, most: int | None = None) -> tuple[Reals, Reals, Reals]:
+        """The best points (n, d), their values and their violations, best first."""
+        values, violations = self["best_value"][0], self.violations()
+        order = best_first(values, violations, most)
+        return self["best_x"][:, order].T, values[order], violations[order]
+
+    def at_rest(self, box: Box, which: Indices | slice = slice(None)) -> Flags:
+        """Whether each has stopped travelling, at its best point."""
+        m, v, x, best_x = (self[name][:, which] for name in ("m", "v", "x", "best_x"))
+        stopped = np.einsum("dn,dn->n", m, m) <= _CANCELLED * v.sum(axis=0)
+        stopped |= self.status[which] == int(Status.CONVERGED)
+        return np.asarray(stopped & (np.abs(x - best_x) <= _NEAR * box.scale.T).all(axis=0))
 
     def make_room(self, step: int) -> int:
         """Thin the history until it can hold `step`, and return the first step that it cannot."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Flags, Floats
-from .bounds import legal, log_width, open_sided
-from .problem import Box
+from .bounds import legal
+from .box import Box
 
 # A wide stencil sees through ripples but also through narrow basins, so seeds differ in how wide
 # they begin. The length is odd, so that each reach meets both scales.
@@ -41,7 +41,7 @@ def latin_hypercube(n: int, d: int, rng: np.random.Generator) -> Floats:
 def place_starts(box: Box, x0: Floats | None, draws: Floats, styles: Styles) -> Floats:
     """The starts (n, P, d). Every problem gets the same `draws`, and `x0` as its first seed."""
     draws = draws[:, None]
-    unbounded, decades = open_sided(box), log_width(box)
+    unbounded, decades = box.open_sided, box.log_width
     low, high = np.where(unbounded, 0, box.low), np.where(unbounded, 0, box.high)
     # Half a unit more at each end gives the outer whole numbers their share.
     low, high = low - 0.5 * box.integer, high + 0.5 * box.integer

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._typing import Flags, Floats
-from .problem import Box
+from .box import Box
 
 if TYPE_CHECKING:
     from .crew import Crew
@@ -64,7 +64,7 @@ def survey(crew: "Crew", box: Box, sample: Floats, fd_step: Floats, lr: Floats) 
         needs_double |= _out_of_range(output_scale).any(axis=0)
         needs_double |= _out_of_range(_finite(value[lowest]) + sensitivity)
         if objective.runs_in_dtype and not needs_double.all():
-            inside = np.clip(sample, *single_bounds(box)).reshape(-1, d).T
+            inside = np.clip(sample, *box.single_bounds).reshape(-1, d).T
             single = crew.evaluator(SINGLE, crew.most_lanes).values(inside, problems)[0]
             blur = np.maximum(blur, np.abs(single.reshape(value.shape) - value)[lowest])
         needs_double |= ~(blur <= _RESOLVED * sensitivity)
@@ -83,24 +83,16 @@ def survey(crew: "Crew", box: Box, sample: Floats, fd_step: Floats, lr: Floats) 
     )
 
 
-def single_bounds(box: Box) -> tuple[Floats, Floats]:
-    """The bounds rounded inward to float32. They cross where none of its numbers lies between."""
-    with np.errstate(over="ignore"):
-        low, high = box.low.astype(SINGLE), box.high.astype(SINGLE)
-    return (
-        np.where(low < box.low, np.nextafter(low, np.inf), low).astype(DOUBLE),
-        np.where(high > box.high, np.nextafter(high, -np.inf), high).astype(DOUBLE),
-    )
-
-
 def _box_needs_double(box: Box, sample: Floats, fd_step: Floats, lr: Floats) -> Flags:
-    low, high = single_bounds(box)
+    low, high = box.single_bounds
     size = np.maximum(np.abs(sample).max(axis=0), np.maximum(_finite(-low), _finite(high)))
     finest = np.where(box.integer, 0.25, _RESOLVED * box.scale)
     for given in (fd_step / 4, lr / 100):  # so that a probe is apart, and a late step still counts
         if len(given):
             finest = np.minimum(finest, given)
-    coarse = (low > high) | (_EPS32 * size > finest) & (low < high) | _out_of_range(box.scale)
+    coarse = (
+        (low > high) | (_EPS32 * size > finest) & (box.low < box.high) | _out_of_range(box.scale)
+    )
     return np.asarray(coarse.any(axis=1))
 
 

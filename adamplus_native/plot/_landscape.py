@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import as_count
-from .._search.bounds import log_width, make_box, parse_bounds, parse_integrality
+from .._search.bounds import make_box, parse_bounds, parse_integrality
+from .._search.box import Box
 from .._search.crew import Crew
 from .._search.options import make_objective, parse_args
-from .._search.problem import Box
 from .._search.result import Result
 from .._typing import Floats
 from ._canvas import ACCENT, BASE, Axes, axes, colors, legend_below, plt
@@ -104,7 +104,7 @@ def _shown(box: Box, parameters: Sequence[int] | None) -> list[int]:
 
 
 def _is_logarithmic(box: Box, j: int) -> bool:
-    return bool(box.low[0, j] > 0 and log_width(box)[0, j])
+    return bool(box.low[0, j] > 0 and box.log_width[0, j])
 
 
 def _grid(box: Box, j: int, n: int) -> Floats:

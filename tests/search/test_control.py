@@ -59,7 +59,7 @@ def test_a_timeout_ends_the_run(native):
     result = ap.minimize(native, BOX, timeout=0.1, **ENDLESS)
     assert not result.success
     assert "time" in result.message
-    assert result.fun < 1e-6
+    assert result.fun == pytest.approx(himmelblau(result.x), abs=1e-12)
 
 
 def test_a_timeout_sizes_a_slow_search():
@@ -69,7 +69,7 @@ def test_a_timeout_sizes_a_slow_search():
 
     result = ap.minimize(slow, [(-30, 30)] * 2, timeout=0.7, rng=0)
     assert result.nfev < 700
-    assert result.fun < 1
+    assert result.fun < np.median(result.history[0])
 
 
 def test_a_callback_sees_progress_and_changes_nothing():

@@ -1,0 +1,36 @@
+"""The best point of a noisy objective, where the lowest value seen is mostly the luckiest."""
+
+import numpy as np
+
+from .._typing import Floats
+from .bounds import legal
+from .course import Course
+from .crew import Crew
+from .ranking import best_first
+from .seeds import Seeds
+
+_REPEATS = 64  # of each candidate, which cuts the noise to an eighth
+_NEARBY = 0.1  # of the box
+_STANDARD_ERRORS = 2.0
+
+
+def crowd_centre(course: Course, seeds: Seeds, near: Floats) -> Floats:
+    """The middle of the seeds that ended well and near a point. Their errors largely cancel."""
+    box, values = course.problem.box, seeds["value"][0]
+    units = box.to_units(seeds["x"].T[best_first(values, np.zeros(0), max(len(values) // 2, 1))])
+    units = np.concatenate([box.to_units(near[None]), units])
+    crowd = units[np.abs(units - units[0]).max(axis=1) <= _NEARBY]
+    return legal(box, box.from_units(np.median(crowd, axis=0, keepdims=True))).ravel()
+
+
+def remeasure(crew: Crew, x: Floats) -> tuple[Floats, int] | None:
+    """The mean values at `x` (n, d), and the best point: the last, unless one is clearly lower."""
+    repeats = min(_REPEATS, (crew.left - 2) // len(x))
+    if repeats < 4:
+        return None
+    values = crew.values(x.repeat(repeats, axis=0))[:, 0].reshape(len(x), repeats)
+    with np.errstate(all="ignore"):
+        means, variances = values.mean(axis=1), values.var(axis=1, ddof=1) / repeats
+        doubted = means + _STANDARD_ERRORS * np.sqrt(variances + variances[-1])
+    doubted[-1] = means[-1]
+    return means, int(np.argmin(np.where(np.isnan(doubted), np.inf, doubted)))
