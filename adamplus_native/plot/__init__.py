@@ -3,5 +3,6 @@
 from ._convergence import convergence
 from ._landscape import landscape
 from ._responses import frequency_response, impulse_response
+from ._topics import topics
 
-__all__ = ["convergence", "frequency_response", "impulse_response", "landscape"]
+__all__ = ["convergence", "frequency_response", "impulse_response", "landscape", "topics"]

@@ -1,0 +1,135 @@
+"""The topic models as scikit-learn estimators."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from .._checks import as_number
+from .._typing import Reals
+from ..updaters import IncNorm, Updater
+from ._base import count_entries
+from ._decomposition import Decomposition
+from ._topics import SampledTopics, Topics
+
+# Within these, no sum or ratio of the kernels leaves float32's range.
+_MOST_COUNT = 1e10
+_PRIOR_RANGE = 1e-8, 1e8
+
+
+class LDA(Decomposition):
+    """Latent Dirichlet allocation by online EM.
+
+    Parameters
+    ----------
+    n_components
+        The number of topics.
+    doc_topic_prior, topic_word_prior
+        The counts added to each topic of a document, and to each term of a topic. `None` is
+        `1 / n_components`.
+    updater
+        An `IncNorm` or a `BatchNorm`, which is copied.
+    max_iter, tol
+        `fit` ends after this many passes, where `None` is 1,000, or once a pass lowers the loss by
+        less than this share of it.
+    batch_size, shuffle
+        Documents in a minibatch, where `None` suits the data, and whether `fit` draws them anew.
+    random_state, n_jobs, verbose
+        The seed, the threads (`None` is all), and the progress bar (`None` is on a terminal).
+
+    Attributes
+    ----------
+    components_
+        Each topic's probability of each term.
+    """
+
+    _model: ClassVar[type[Topics]] = Topics
+
+    def __init__(
+        self,
+        n_components: int = 10,
+        *,
+        doc_topic_prior: float | None = None,
+        topic_word_prior: float | None = None,
+        updater: Updater | None = None,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        batch_size: int | None = None,
+        shuffle: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.doc_topic_prior, self.topic_word_prior = doc_topic_prior, topic_word_prior
+        super().__init__(updater, max_iter, tol, batch_size, shuffle, random_state, n_jobs, verbose)
+
+    def transform(self, X: Any) -> Reals:
+        """Each document's topic weights, which sum to 1."""
+        model, X = self._fitted_model(), self._checked_for_fitted(X)
+        counts = self._prepare(X, model)
+        mixtures = model.infer(counts, counts.data, self._threads())[0][:, : model.n_topics]
+        return np.asarray(mixtures / mixtures.sum(axis=1, keepdims=True, dtype=X.dtype))
+
+    def score(self, X: Any, y: object = None) -> float:
+        """The mean log-likelihood of a held-out token. See `perplexity`."""
+        model = self._fitted_model()
+        counts = self._prepare(self._checked_for_fitted(X), model)
+        seen = _first_halves(counts)
+        held_out = counts.data - seen
+        if not held_out.sum() > 0:
+            raise ValueError("no document has a second token to hold out")
+        likelihood = model.infer(counts, seen, self._threads())[1]
+        return float(np.average(np.log(likelihood, dtype=np.float64), weights=held_out))
+
+    def perplexity(self, X: Any) -> float:
+        """Fit each document's weights on every other token, and score the rest. Lower is better."""
+        return math.exp(-self.score(X))
+
+    def _new_model(self, n_components: int, n_features: int, rng: np.random.Generator) -> Topics:
+        def prior(name: str) -> float:
+            value = getattr(self, name)
+            return 1 / n_components if value is None else as_number(value, name, *_PRIOR_RANGE)
+
+        priors = prior("doc_topic_prior"), prior("topic_word_prior")
+        return self._model(n_components, n_features, *priors, rng)
+
+    def _default_updater(self, is_one_batch: bool) -> Updater:
+        return IncNorm(power=0 if is_one_batch else 0.5)
+
+    def _default_batch_size(self, X: Any) -> int:
+        # An update sweeps every term, which costs about as much as one entry per term.
+        entries = count_entries(X)
+        wanted = max(4 * X.shape[1], 20_000, entries / 64)
+        return int(max(32, X.shape[0] * wanted / entries))
+
+    def _prepare(self, data: Any, model: Any) -> Any:
+        counts = sparse.csr_array(data)
+        if (most := counts.data.max(initial=0)) > _MOST_COUNT:
+            raise ValueError(f"a count must be at most {_MOST_COUNT:g}, got {most:g}")
+        values = counts.data.astype(np.float32, copy=False)
+        return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
+
+    def _publish(self, model: Topics) -> None:
+        self.components_ = model.weights[: model.n_topics].astype(self._dtype)
+
+
+class GibbsLDA(LDA):
+    """Latent Dirichlet allocation by Gibbs sampling. The options are those of `LDA`.
+
+    It is slower than `LDA`, and finds better topics in short documents.
+    """
+
+    _model = SampledTopics
+
+
+def _first_halves(counts: Any) -> Reals:
+    """How many of each entry's tokens fall at even places in their document."""
+    ends = np.concatenate([[0], np.cumsum(counts.data % 2, dtype=np.float64)])
+    before = ends[:-1] - ends[counts.indptr[:-1]].repeat(np.diff(counts.indptr))
+
+    def even_places(length: Reals) -> Reals:
+        return np.asarray(length // 2 + np.minimum(length % 2, 1))
+
+    return even_places(before + counts.data) - even_places(before)

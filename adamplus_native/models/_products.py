@@ -1,0 +1,135 @@
+"""Products of a batch with a dense matrix, whose bits do not depend on the number of threads.
+
+A batch is an array, which goes to BLAS a block at a time, or a checked CSR matrix.
+"""
+
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from _adamplus_native import models as kernels
+
+from .._threads import run_tasks
+from .._typing import Reals
+
+# Multiply-adds. Less than the first does not pay for waking a thread, and more than the second
+# would keep Ctrl-C waiting.
+_LEAST_TASK = 1 << 21
+_MOST_TASK = 1 << 30
+# A dense product is cut into at most this many blocks, which bounds its partial sums' memory.
+_MOST_BLOCKS = 16
+_ALIGNMENT = 64  # bytes in a cache line
+
+
+def padded(width: int) -> int:
+    """The next width that fills whole vectors."""
+    return width + -width % kernels.ROW_MULTIPLE
+
+
+def empty(n_rows: int, width: int) -> Reals:
+    """A float32 matrix that starts on a cache line, so that no vector straddles two."""
+    raw = np.empty(4 * n_rows * width + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    return raw[start : start - _ALIGNMENT].view(np.float32).reshape(n_rows, width)
+
+
+def zeros(n_rows: int, width: int) -> Reals:
+    matrix = empty(n_rows, width)
+    matrix.fill(0)
+    return matrix
+
+
+def values_of(batch: Any) -> Reals:
+    """The stored entries, in any shape."""
+    values: Reals = batch if isinstance(batch, np.ndarray) else batch.data
+    return values
+
+
+def rows_of(batch: Any, values: Reals | None = None) -> kernels.Rows:
+    return kernels.Rows(batch.indptr, batch.indices, batch.data if values is None else values)
+
+
+_controller = functools.cache(ThreadpoolController)
+
+
+def serial_blas() -> AbstractContextManager[object]:
+    """BLAS's own threads would ignore `n_jobs`, and spin against ours between calls."""
+    return _controller().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+
+
+def over_rows(
+    kernel: Callable[..., object], *args: object, n: int, work: int, threads: int
+) -> None:
+    """`kernel(*args, first, last)` over `range(n)`, which takes `work` multiply-adds in all."""
+    shared = min(2 * threads, work // _LEAST_TASK) if threads > 1 else 1
+    parts = min(n, max(1, shared, work // _MOST_TASK))
+    run_tasks(lambda i, _: kernel(*args, n * i // parts, n * (i + 1) // parts), parts, threads)
+
+
+def multiply(batch: Any, matrix: Reals, threads: int) -> Reals:
+    """`batch @ matrix`"""
+    n, width = batch.shape[0], matrix.shape[1]
+    if isinstance(batch, np.ndarray):
+        out = np.empty((n, width), np.result_type(batch, matrix))
+        blocks = _blocks(n, batch.size * width)
+        run_tasks(
+            lambda i, _: np.matmul(batch[blocks[i]], matrix, out=out[blocks[i]]),
+            len(blocks),
+            threads,
+        )
+        return out
+    out = empty(n, width)
+    work = batch.nnz * padded(width)
+    over_rows(kernels.multiply, rows_of(batch), matrix, out, n=n, work=work, threads=threads)
+    return out
+
+
+def multiply_transposed(batch: Any, matrix: Reals, threads: int) -> Reals:
+    """`batch.T @ matrix`"""
+    (n, n_columns), width = batch.shape, matrix.shape[1]
+    if not isinstance(batch, np.ndarray):
+        return scatter(batch, batch.data, matrix, threads)
+    if n <= _MOST_BLOCKS * n_columns:
+        return multiply(batch.T, matrix, threads)
+    blocks = _blocks(n, batch.size * width)
+    sums = np.empty((len(blocks), n_columns, width), np.result_type(batch, matrix))
+    run_tasks(
+        lambda i, _: np.matmul(batch[blocks[i]].T, matrix[blocks[i]], out=sums[i]),
+        len(blocks),
+        threads,
+    )
+    return np.asarray(sums.sum(axis=0))
+
+
+def scatter(
+    batch: Any, values: Reals, matrix: Reals, threads: int, onto: Reals | None = None
+) -> Reals:
+    """`batch.T @ matrix` for a sparse batch with `values` in place of its own, added to `onto`.
+
+    Each thread owns a range of the columns, so every sum runs in the order of the rows.
+    """
+    n_columns, width = batch.shape[1], matrix.shape[1]
+    out, rows = empty(n_columns, width) if onto is None else onto, rows_of(batch, values)
+    parts = max(1, min(threads, batch.nnz * padded(width) // _LEAST_TASK))
+    edges = [0, n_columns]
+    if parts > 1:  # An even share of the entries each, going by a sample of them.
+        sample = np.sort(batch.indices[:: 1 + batch.nnz // (128 * parts)])
+        edges[1:1] = (sample[len(sample) * i // parts] for i in range(1, parts))
+
+    def task(i: int, _: int) -> None:
+        if onto is None:
+            out[edges[i] : edges[i + 1]].fill(0)
+        kernels.add_transposed(rows, matrix, out, edges[i], edges[i + 1])
+
+    run_tasks(task, parts, threads)
+    return out
+
+
+def _blocks(n: int, work: int) -> list[slice]:
+    # BLAS is several times as quick as the sparse kernels, and slow on thin blocks.
+    count = max(1, min(_MOST_BLOCKS, work // (4 * _LEAST_TASK), n // 32))
+    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]

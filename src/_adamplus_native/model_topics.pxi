@@ -1,0 +1,216 @@
+# Topic models. `topics` has a row per term, padded with zeros to a multiple of LANES.
+
+# A count of 1e10 over this likelihood still fits float32 with room to be summed.
+cdef float LEAST_LIKELIHOOD = 1e-24
+
+
+def infer(
+    Rows x,
+    const float[:, ::1] topics,
+    const float[::1] prior,
+    int iterations,
+    float tolerance,
+    float[:, ::1] weights,
+    float[::1] likelihood,
+    Py_ssize_t first,
+    Py_ssize_t last,
+):
+    """Fit each document's topic weights by EM, from even ones, and give each entry's likelihood.
+
+    An iteration is `w = prior + w * (counts / (topics @ w) @ topics)`, scaled to sum to 1. A
+    document stops once its weights move by at most `tolerance` in all.
+    """
+    cdef Py_ssize_t i, j, k, at, n, width = topics.shape[1]
+    cdef Py_ssize_t longest = np.diff(x.starts[first:last + 1]).max(initial=1)
+    cdef float[::1] ratios = np.empty(longest, np.float32), fresh = np.empty(width, np.float32)
+    cdef float scale, even = 1 / np.sum(prior)
+    cdef float *w
+    cdef float *p
+    cdef float *all_likelihoods = &likelihood[0] if likelihood.shape[0] else NULL
+    cdef int _iteration
+    with nogil:
+        for i in range(first, last):
+            at = x.starts[i]
+            n, w, p = x.starts[i + 1] - at, &weights[i, 0], all_likelihoods + at
+            for k in range(width):
+                w[k] = even * prior[k]
+            mix(p, &topics[0, 0], width, x.columns + at, w, n)
+            for _iteration in range(iterations):
+                for j in range(n):
+                    ratios[j] = x.values[at + j] / p[j]
+                combine(&fresh[0], &topics[0, 0], width, x.columns + at, &ratios[0], n)
+                for k in range(width):
+                    fresh[k] = prior[k] + w[k] * fresh[k]
+                scale = <float>1 / total(&fresh[0], width)
+                for k in range(width):
+                    w[k], fresh[k] = scale * fresh[k], magnitude(scale * fresh[k] - w[k])
+                mix(p, &topics[0, 0], width, x.columns + at, w, n)
+                if total(&fresh[0], width) <= tolerance:
+                    break
+
+
+def smooth(float[:, ::1] sums, const float[:, ::1] topics, const float[::1] prior):
+    """`sums = np.maximum(sums, 0) * topics + prior`. Returns the totals of its columns."""
+    result = np.zeros(sums.shape[1])
+    cdef double[::1] totals = result
+    cdef Py_ssize_t i, k
+    cdef float zero = 0
+    with nogil:
+        for i in range(sums.shape[0]):
+            for k in range(sums.shape[1]):
+                sums[i, k] = max(sums[i, k], zero) * topics[i, k] + prior[k]
+                totals[k] += sums[i, k]
+    return result
+
+
+def sample(
+    Rows tokens,
+    const float[:, ::1] topics,
+    const float[::1] prior,
+    int sweeps,
+    uint64_t seed,
+    float[:, ::1] weights,
+    int32_t[::1] assigned,
+    float[::1] likelihood,
+    Py_ssize_t first,
+    Py_ssize_t last,
+):
+    """Draw each token's topic given `weights`, then run Gibbs sweeps with the weights summed out.
+
+    `weights` becomes the prior plus each document's count of each topic, and `likelihood` is
+    `topics @ weights` with the token itself, or one unit of a heavier token, left out.
+    """
+    cdef Py_ssize_t i, j, k, at, stop, width = topics.shape[1]
+    cdef float[::1] counts = np.empty(width, np.float32)
+    cdef const float *term
+    cdef uint64_t n_tokens = assigned.shape[0]
+    cdef float one = 1
+    cdef int sweep
+    with nogil:
+        for i in range(first, last):
+            at, stop = tokens.starts[i], tokens.starts[i + 1]
+            memcpy(&counts[0], &prior[0], width * sizeof(float))
+            for sweep in range(sweeps + 1):
+                for j in range(at, stop):
+                    if sweep:
+                        k = assigned[j]
+                        counts[k] = max(counts[k] - tokens.values[j], prior[k])
+                    k = draw(
+                        &topics[tokens.columns[j], 0], &counts[0] if sweep else &weights[i, 0],
+                        width, uniform(seed + sweep * n_tokens + j),
+                    )
+                    assigned[j] = k
+                    counts[k] += tokens.values[j]
+            memcpy(&weights[i, 0], &counts[0], width * sizeof(float))
+            if at < stop:
+                mix(
+                    &likelihood[at], &topics[0, 0], width,
+                    tokens.columns + at, &counts[0], stop - at,
+                )
+            for j in range(at, stop):
+                term, k = &topics[tokens.columns[j], 0], assigned[j]
+                likelihood[j] = max(
+                    likelihood[j] - min(tokens.values[j], one) * term[k],
+                    prior[k] * term[k],  # where rounding has cancelled it
+                    LEAST_LIKELIHOOD,
+                )
+
+
+def subtract_at(float[:, ::1] sums, Rows tokens, const int32_t[::1] assigned):
+    """`np.subtract.at(sums, (tokens.indices, assigned), tokens.data)`"""
+    cdef Py_ssize_t j
+    with nogil:
+        for j in range(assigned.shape[0]):
+            sums[tokens.columns[j], assigned[j]] -= tokens.values[j]
+
+
+cdef inline void lane_products(
+    float *restrict lanes, const float *restrict a, const float *restrict b, Py_ssize_t width
+) noexcept nogil:
+    """`(a * b).reshape(-1, LANES).sum(axis=0)`"""
+    cdef Pack sums
+    cdef Py_ssize_t part, k
+    for part in range(LANES // PACK):
+        sums = (<const Pack *>a)[part] * (<const Pack *>b)[part]
+        for k in range(1, width // LANES):
+            sums += (<const Pack *>(a + k * LANES))[part] * (<const Pack *>(b + k * LANES))[part]
+        (<Pack *>lanes)[part] = sums
+
+
+cdef inline void add_pairs(float *restrict out, const float *restrict a, int n) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        out[i] = a[2 * i] + a[2 * i + 1]
+
+
+cdef void mix(
+    float *out, const float *topics, Py_ssize_t width,
+    const int32_t *terms, const float *weights, Py_ssize_t n,
+) noexcept nogil:
+    """`out = topics[terms] @ weights`. The sums across lanes are taken for LANES terms at once."""
+    cdef float[LANES * LANES] lanes, a, b
+    cdef float least = LEAST_LIKELIHOOD
+    cdef Py_ssize_t j, used, at = 0
+    while at < n:
+        used = min(<Py_ssize_t>LANES, n - at)
+        for j in range(used):
+            lane_products(&lanes[j * LANES], topics + terms[at + j] * width, weights, width)
+        for j in range(used * LANES, LANES * LANES):
+            lanes[j] = 0
+        add_pairs(a, lanes, 8 * LANES)
+        add_pairs(b, a, 4 * LANES)
+        add_pairs(a, b, 2 * LANES)
+        add_pairs(b, a, LANES)
+        for j in range(used):
+            out[at + j] = max(b[j], least)
+        at += used
+
+
+cdef inline float total(const float *values, Py_ssize_t width) noexcept nogil:
+    cdef float[LANES] sums
+    cdef float result = 0
+    cdef Py_ssize_t lane, k = LANES
+    memcpy(sums, values, sizeof(sums))
+    while k < width:
+        for lane in range(LANES):
+            sums[lane] += values[k + lane]
+        k += LANES
+    for lane in range(4):
+        result += (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12])
+    return result
+
+
+cdef inline Py_ssize_t draw(
+    const float *a, const float *b, Py_ssize_t width, float chance
+) noexcept nogil:
+    """An index with probability in proportion to `a * b`: first its lane, then its place there.
+
+    The searches count and do not branch, since their outcome is random by design.
+    """
+    cdef float[LANES] lanes
+    cdef float[LANES + 1] below
+    cdef Py_ssize_t k, lane = 0, place = 0
+    cdef float product, running = 0
+    lane_products(lanes, a, b, width)
+    below[0] = 0
+    for k in range(LANES):
+        running += lanes[k]
+        below[k + 1] = running
+    chance *= running
+    for k in range(1, LANES):
+        lane += below[k] < chance
+    chance, running, k = chance - below[lane], 0, lane
+    while k < width:
+        product = a[k] * b[k]
+        place = k if (running <= chance) & (product > 0) else place
+        running += product
+        k += LANES
+    return place
+
+
+cdef inline float uniform(uint64_t counter) noexcept nogil:
+    """In (0, 1], by SplitMix64, so that a token's draw does not depend on its thread."""
+    cdef uint64_t z = counter * 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return <float><int32_t>((z >> 40) + 1) / <float>(1 << 24)

@@ -1,0 +1,29 @@
+"""The kernels of the models, in float32.
+
+A matrix has a row per term or per sample, with that row's components side by side. Each kernel
+covers a range of rows, and its sums run in one order however the rows are divided.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
+
+from _adamplus_native.scalar cimport magnitude
+
+
+cdef extern from "pack.h":
+    ctypedef float Pack  # PACK of them, to which C applies each operator at once
+    const int PACK
+    const Pack ZERO_PACK
+
+cdef enum:
+    LANES = 16  # floats in the widest vector of any instruction set
+
+ROW_MULTIPLE = LANES
+
+include "model_products.pxi"
+include "model_factors.pxi"
+include "model_topics.pxi"
+include "model_columns.pxi"
