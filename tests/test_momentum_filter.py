@@ -1,5 +1,6 @@
 """`Adam(momentum_filter=...)`: what it accepts, and that the kernels run what was asked for."""
 
+import ctypes
 import dataclasses
 import pickle
 
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import signal
+from scipy import LowLevelCallable, signal
 
 import adamplus_native as ap
 from adamplus_native.filters import response
@@ -99,3 +100,49 @@ def test_a_step_response_near_zero_cannot_be_divided_by(b):
 def test_compounding_takes_no_filter():
     with pytest.raises(ValueError, match="compounding"):
         ap.Adam(momentum_filter=signal.butter(2, 0.1), bias_correction="compounding")
+
+
+def bowl(x):
+    return (x[0] - 1) ** 2 + 3 * (x[1] + 0.5) ** 2 + x[0] * x[1]
+
+
+@pytest.fixture(scope="module", params=["point", "vectorized", "traced", "C"])
+def objective(request):
+    if request.param == "C":
+        c = ctypes.CFUNCTYPE(
+            ctypes.c_double, ctypes.POINTER(ctypes.c_double), ctypes.c_long, ctypes.c_void_p
+        )
+        return {"fun": LowLevelCallable(c(lambda x, d, data: bowl(x)))}
+    fun = ap.jit(bowl) if request.param == "traced" else bowl
+    return {"fun": fun, "vectorized": request.param == "vectorized"}
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-3)])
+@pytest.mark.parametrize(
+    ("name", "correction"), [("nesterov", "standard"), ("odd order", "standard"), ("delay", "none")]
+)
+def test_a_search_follows_plain_numpy(objective, name, correction, dtype, tolerance):
+    x = np.random.default_rng(0).uniform(3, 5, (19, 2))
+    rule = ap.Adam(0.02, bias_correction=correction, momentum_filter=FILTERS[name])
+    search = ap.MultiStart(**objective, x0=x, rule=rule, fd_step=0.1, gtol=0, dtype=dtype)
+    search.step(7)  # The filter's state must outlive a round.
+    search.step(13)
+
+    gradients, v = [], 0
+    for t in range(1, 21):
+        gradients.append(x @ [[2, 1], [1, 6]] + [-2, 3])
+        m = signal.lfilter(*FILTERS[name], gradients, axis=0)[-1]
+        v = unbiased = 0.999 * v + 0.001 * gradients[-1] ** 2
+        if correction == "standard":
+            m, unbiased = m / signal.lfilter(*FILTERS[name], np.ones(t))[-1], v / (1 - 0.999**t)
+        x = x - 0.02 * m / (np.sqrt(unbiased) + 1e-9)
+    assert_allclose(search.x, x, 0, tolerance)
+
+
+@pytest.mark.parametrize("lr", [None, 0.05])
+def test_minimize_converges_with_a_filter(objective, lr):
+    rule = ap.Adam(lr, momentum_filter=signal.butter(2, 0.2))
+    options = {"n_seeds": 4, "maxiter": 500, "polish": False, "rng": 0}
+    found = ap.minimize(**objective, bounds=[(-3, 3)] * 2, rule=rule, **options)
+    assert_allclose(found.x, [15 / 11, -8 / 11], 0, 1e-3)

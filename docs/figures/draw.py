@@ -1,0 +1,65 @@
+"""Draw this folder's figures: `python -m docs.figures.draw`, from the project's folder."""
+
+import io
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+from matplotlib.ticker import PercentFormatter
+from PIL import Image
+
+import adamplus_native as ap
+from adamplus_native import plot
+from benchmarks.filters import ESCAPERS, MEMORIES, RATES, RIPPLED, escape_rates
+
+
+def panels(columns=2, **options):
+    return plt.subplots(1, columns, figsize=(10, 3.7), layout="constrained", **options)
+
+
+def corrections():
+    figure, (left, right) = panels()
+    for ax, names in (left, ["standard", "none"]), (right, ["standard", "none", "compounding"]):
+        plot.impulse_response(*(ap.Adam(0.05, bias_correction=name) for name in names), ax=ax)
+    return figure
+
+
+def orders():
+    figure, (left, right) = panels()
+    names = ["default: betas 0.9 and 0.999", "beta1 0.99", *(n for n in MEMORIES if "order" in n)]
+    rules = [ap.Adam(1, bias_correction="none", **MEMORIES[name]) for name in names]
+    plot.impulse_response(*rules, labels=names, ax=left)
+    plot.frequency_response(*rules, labels=names, ax=right)
+    return figure
+
+
+def escape():
+    figure, axs = panels(len(RIPPLED), sharey=True)
+    for ax, (name, problem) in zip(axs, RIPPLED.items(), strict=True):
+        for rates in escape_rates(*problem)[0]:
+            ax.semilogx(RATES, rates, marker="o", markersize=3)
+        ax.set(title=name, xlabel="lr, in ripples")
+        ax.grid(alpha=0.25)
+    axs[0].set_ylabel("seeds that find a lower point")
+    axs[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(ESCAPERS, loc="outside upper center", ncols=len(ESCAPERS), frameon=False)
+    return figure
+
+
+def search():
+    def himmelblau(x):
+        return (x[0] ** 2 + x[1] - 11) ** 2 + (x[0] + x[1] ** 2 - 7) ** 2
+
+    figure, (left, right) = panels()
+    result = ap.minimize(ap.jit(himmelblau), [(-5, 5)] * 2, n_seeds=100_000, rng=0)
+    plot.landscape(himmelblau, result, ax=left)
+    plot.convergence(result, ax=right)
+    return figure
+
+
+if __name__ == "__main__":
+    plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
+    for draw in corrections, orders, escape, search:
+        draw().savefig(png := io.BytesIO(), dpi=110)
+        # A palette makes the file a third the size.
+        small = Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+        small.save(Path(__file__).with_name(f"{draw.__name__}.png"), optimize=True)
