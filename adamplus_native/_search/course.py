@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._rule import DEFAULT_BETAS, Adam
-from .._typing import Floats, Precision
+from .._typing import Floats, Precision, Reals
 from .constraints import descent_tolerances
 from .problem import Problem
 from .survey import SINGLE
@@ -16,6 +16,7 @@ WIDE, _NARROW = 0.2, 2e-5
 _RATE_PER_SPREAD = 0.5
 _AUTOMATIC_BETAS = (0.7, 0.9)  # short memories, as the landscape changes with the stencil
 _MAY_STOP_BELOW = 1e-4
+_MERE_ROUNDING = 1e-12  # noise as from a sum in varying order
 _GIVE = 0.03  # of the scale
 
 # With `gtol=None` a seed stops once the parabola through its stencil has its lowest point within
@@ -51,7 +52,7 @@ class Course:
     ) -> None:
         box = problem.box
         self.problem, self.steering, self.dtype, self.n_steps = problem, steering, dtype, n_steps
-        self.noise, self.rounded = noise, rounded
+        self.noise, self.rounded, self.noisy = noise, rounded, noise > _MERE_ROUNDING
         self.lr, self.fd_step = steering.lr, steering.fd_step
         self.sections = steering.rule._sections
 
@@ -83,6 +84,10 @@ class Course:
         # A constraint gives way over a step of the automatic stencil, or else a fixed distance.
         fixed = np.mean(self.fd_step / box.scale) if len(self.fd_step) else self._accurate_spread
         self.stretch = max(_GIVE / fixed, 1.0) if len(self.fd_step) or len(self.lr) else 1.0
+
+    def blur(self, values: Reals) -> Reals:
+        """By how much rounding may have lowered values that the descent saw."""
+        return 8 * self.resolution * np.abs(values)
 
     def tables(self, first: int, count: int) -> tuple[Floats, Floats]:
         """For `count` steps: the rule's coefficients, and (spread, rate, whether to stop)."""

@@ -71,11 +71,13 @@ class Finalists:
         self.crowned = len(self.seeds) - 1
         self.points.outputs[-1], self.points.status[-1] = value, status
 
-    def polish(self, crew: Crew, first: int, share: float) -> None:
+    def polish(self, crew: Crew, first: int, share: float, noisy: bool) -> None:
         """Polish the points from `first` on, with a share of the evaluations that are left."""
-        budget = int(share * crew.left) - 2
+        budget, cost = int(share * crew.left) - 2, polish_cost(self.points.x.shape[1])
+        if noisy:  # The polish cannot tell when it has arrived.
+            budget = min(budget, 4 * cost * (len(self.seeds) - first))
         # A small budget goes to few starts rather than being spread thin.
-        affordable = max(budget // polish_cost(self.points.x.shape[1]), 1)
+        affordable = max(budget // cost, 1)
         if affordable == 1 and self.n_chosen:
             first = max(first, 1)
         part = slice(first, min(first + affordable, len(self.seeds)))
@@ -128,12 +130,12 @@ def _promising(problem: Problem, x: Reals, at_rest: Flags, most: int) -> Indices
     The best alone are often copies of one minimum. A seed at rest marks another; one on its way
     may be in the long valley that leads to the best of all.
     """
-    leaders = distinct(problem.box, x, SAME_BASIN, 32 * most)[0]
-    best, rest = leaders[: most // 4], leaders[most // 4 :]
-    resting = np.concatenate([best, rest[at_rest[rest]]])
-    regions = [r[distinct(problem.box, x[r], _OTHER_BASIN, most)[0]] for r in (resting, leaders)]
-    wishes = np.concatenate([best, regions[0][: 3 * most // 4], regions[1], leaders[:most]])
-    return np.sort(wishes[np.sort(np.unique(wishes, return_index=True)[1])][:most])
+    box, resting = problem.box, np.flatnonzero(at_rest)
+    best = distinct(box, x, SAME_BASIN, most)[0]
+    rests = resting[distinct(box, x[resting], _OTHER_BASIN, 2 * most // 3)[0]]
+    regions = distinct(box, x, _OTHER_BASIN, most)[0]
+    wishes = np.concatenate([best[: most // 4], rests, regions, best])
+    return np.sort(wishes[distinct(box, x[wishes], SAME_BASIN, most)[0]])
 
 
 def _as_outputs(problem: Problem, values: Reals, violations: Reals) -> Floats:

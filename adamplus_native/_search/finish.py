@@ -9,7 +9,7 @@ from .noise import crowd_centre, remeasure
 from .offspring import Parents, breed
 from .plan import Plan, polish_cost
 from .problem import Status
-from .ranking import best_first
+from .ranking import SAME_BASIN, best_first
 from .seeds import Seeds
 
 # Generations without a gain before the search ends: if all finalists found one point, and if not.
@@ -28,10 +28,13 @@ def finish(
     entropy: int,
 ) -> None:
     """Improve the `finalists` in place, so that an exception loses nothing."""
-    finalists.polish(crew, first=0 if anchor.given else 1, share=0.3 if plan.n_offspring else 0.95)
-    if plan.n_offspring and Status.UNBOUNDED not in finalists.points.status:
+    share = 0.3 if plan.n_offspring else 0.95  # of the evaluations left
+    finalists.polish(crew, 0 if anchor.given else 1, share, course.noisy)
+    if Status.UNBOUNDED in finalists.points.status:
+        return
+    if plan.n_offspring:
         _add_offspring(crew, course, seeds, finalists, plan, np.random.default_rng(entropy))
-    if course.noise and not course.problem.objective.constraints.names:
+    if course.noisy and not course.problem.objective.constraints.names:
         _see_through_noise(crew, course, seeds, finalists)
 
 
@@ -48,16 +51,19 @@ def _add_offspring(
     parents.admit(box, points.x, points.outputs[:, 0], finalists.violations(), plan.n_parents)
     agreed = len(parents.x) == 1
     parents.admit(box, *seeds.best(most=16 * plan.n_parents), plan.n_parents)
-    patience, reserve = _PATIENCE_IF_AGREED if agreed else _PATIENCE, polish_cost(len(box.integer))
+    patience = _PATIENCE_IF_AGREED if agreed else _PATIENCE * (2 if course.noisy else 1)
+    reserve = 2 * polish_cost(len(box.integer))
     first = len(finalists.seeds)
     try:
-        breed(crew, course, plan, parents, patience, 2 * reserve, rng)
+        breed(crew, course, plan, parents, patience, reserve, rng)
     finally:
-        # Only what outranks every polished point can change the result.
-        offsets = box.to_units(parents.x[:_POLISHED_OFFSPRING])[:, None] - box.to_units(points.x)
-        new = np.logical_and.accumulate(np.abs(offsets).max(axis=2).min(axis=1) > 0).sum()
-        finalists.append(parents.x[:new], parents.values[:new], parents.violations[:new])
-    finalists.polish(crew, first, share=0.95)
+        x, values = parents.x[:_POLISHED_OFFSPRING], parents.values[:_POLISHED_OFFSPRING]
+        gaps = np.abs(box.to_units(x)[:, None] - box.to_units(points.x)).max(axis=2)
+        nearest = points.outputs[gaps.argmin(axis=1), 0]
+        no_better = values >= nearest - course.blur(values)
+        new = np.flatnonzero((gaps.min(axis=1) > SAME_BASIN) | ~no_better)
+        finalists.append(x[new], values[new], parents.violations[new])
+    finalists.polish(crew, first, 0.95, course.noisy)
 
 
 def _see_through_noise(crew: Crew, course: Course, seeds: Seeds, finalists: Finalists) -> None:
@@ -67,4 +73,7 @@ def _see_through_noise(crew: Crew, course: Course, seeds: Seeds, finalists: Fina
         x = np.vstack([x, crowd_centre(course, seeds, x[0])])
         if measured := remeasure(crew, x):
             means, best = measured
-            finalists.crown(x[best], means[best], finalists.points.status[order[0]])
+            hurried = crew.left < polish_cost(x.shape[1])
+            finalists.crown(
+                x[best], means[best], Status.UNFINISHED if hurried else Status.CONVERGED
+            )

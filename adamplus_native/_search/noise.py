@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._typing import Floats, Reals
 from .bounds import legal
 from .course import Course
 from .crew import Crew
@@ -10,8 +10,16 @@ from .ranking import best_first
 from .seeds import Seeds
 
 _REPEATS = 64  # of each candidate, which cuts the noise to an eighth
+_GLIMPSE = 8
 _NEARBY = 0.1  # of the box
 _STANDARD_ERRORS = 2.0
+
+
+def noise_at(crew: Crew, x: Reals) -> float:
+    """Half the typical change between two calls at one point."""
+    values = crew.values(np.tile(x, (_GLIMPSE, 1)).astype(float))[:, 0]
+    with np.errstate(invalid="ignore"):
+        return float(np.median(np.abs(np.diff(values)))) / 2
 
 
 def crowd_centre(course: Course, seeds: Seeds, near: Floats) -> Floats:

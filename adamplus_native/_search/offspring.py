@@ -15,6 +15,7 @@ from .._typing import Floats, Reals
 from .box import Box
 from .course import WIDE, Course
 from .crew import Crew
+from .noise import noise_at
 from .plan import OFFSPRING_STEPS, Plan
 from .ranking import SAME_BASIN, best_first, distinct
 from .seeds import Seeds
@@ -46,12 +47,12 @@ class Parents:
         order = order[distinct(box, x[order], SAME_BASIN, most)[0]]
         self.x, self.values, self.violations = x[order], values[order], violations[order]
 
-    def beat(self, value: float, violation: float, resolution: float) -> bool:
+    def beat(self, value: float, violation: float, blur: float) -> bool:
         """Whether the best of them is notably better than an earlier best."""
         if violation or self.violations[0]:
             return bool(self.violations[0] < (1 - _NOTABLE_GAIN) * violation)
         span = _NOTABLE_GAIN * self.values.max() - _NOTABLE_GAIN * self.values.min()
-        return bool(self.values[0] < value - span - 8 * resolution * abs(value))
+        return bool(self.values[0] < value - span - blur)
 
 
 def breed(
@@ -71,14 +72,15 @@ def breed(
     for _ in range(_MOST_GENERATIONS):
         if idle == patience or len(parents.x) < 2 or crew.left < cost + reserve:
             return
-        record = parents.values[0], parents.violations[0]
+        blur = noise_at(crew, parents.x[0]) if course.noisy else course.blur(parents.values)[0]
+        record = parents.values[0], parents.violations[0], blur
         starts, styles = _children(box, parents.x, n, rng)
         children = Seeds.at(brief, starts[:, None], styles, tracked=0)
         try:
             crew.advance(brief, children, OFFSPRING_STEPS)
         finally:
             parents.admit(box, *children.best(), plan.n_parents)
-        idle = 0 if parents.beat(*record, course.resolution) else idle + 1
+        idle = 0 if parents.beat(*record) else idle + 1
 
 
 def _children(box: Box, x: Reals, n: int, rng: np.random.Generator) -> tuple[Floats, Styles]:

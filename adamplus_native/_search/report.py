@@ -54,7 +54,7 @@ def report(
     status, feasible = seeds.status.copy(), seeds.violations() == 0
     status[~feasible] = Status.INFEASIBLE
     minima: list[Minimum] | functools.partial[list[Minimum]]
-    if polished and helper:
+    if polished and helper and not course.noisy:
         order = best_first(funs, seeds.violations())
         if problem.objective.traced:
             later = Crew(problem.objective, crew.workers, crew.most_lanes)
