@@ -6,6 +6,7 @@ from types import ModuleType
 from ._adam_plus import Optimizer_Adam
 from ._config import show_config
 from ._jit import TraceError, jit
+from ._many import ManyResult, curve_fit, minimize_many
 from ._minimize import minimize, scipy_method
 from ._rule import Adam
 from ._search.lr_check import LearningRateWarning
@@ -16,13 +17,16 @@ from ._search.result import Result
 __all__ = [
     "Adam",
     "LearningRateWarning",
+    "ManyResult",
     "MultiStart",
     "Optimizer_Adam",
     "Result",
     "Status",
     "TraceError",
+    "curve_fit",
     "jit",
     "minimize",
+    "minimize_many",
     "scipy_method",
     "show_config",
 ]

@@ -94,6 +94,27 @@ class BatchFunction(Function):
     @staticmethod
     def best_width(d: int) -> int: ...
 
+# curve.pxi
+
+class CurveFunction(Function):
+    def __init__(
+        self,
+        n_parameters: int,
+        model: Callable[..., object],
+        xdata: list[object],
+        ydata: _Floats,
+        weights: _Floats,
+        check: Callable[[object], _Floats],
+    ) -> None: ...
+
+# covariance.pxi
+
+def covariances(gram: _Reals, steps: _Floats) -> _Floats: ...
+
+# screen.pxi
+
+def screen(tile: Evaluator, draws: _Floats, problems: _Indices) -> tuple[_Indices, _Reals]: ...
+
 # polish.pxi
 
 class Polish:

@@ -1,0 +1,119 @@
+"""The stages of a round, each for all the problems of a chunk at once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._search.bounds import legal
+from .._search.constraints import violation
+from .._search.course import Course, Steering
+from .._search.crew import Crew
+from .._search.objective import kernels
+from .._search.polish import Polished
+from .._search.problem import Problem, Status
+from .._search.seeds import Seeds
+from .._search.starts import Styles, check_points, latin_hypercube, place_starts
+from .._search.survey import DOUBLE, SINGLE, Survey, survey
+from .._typing import Floats, Indices, Precision, Reals
+from .table import Chunk
+
+_CONFIRMED = 1e-4
+_LONGEST_LEG = 1 << 14  # steps at a time, which bounds the table of coefficients
+
+
+class Batch:
+    """A chunk in the form that the engine takes. Points are (n, P, d): `n` for each problem."""
+
+    def __init__(self, chunk: Chunk, crew: Crew) -> None:
+        self.chunk, self.crew, self.box = chunk, crew, chunk.full_box()
+        self.n_outputs = 1 + len(crew.objective.constraints.names)
+        self.problem = Problem(crew.objective, self.box, np.ones((len(chunk), self.n_outputs)))
+        self.lowest_draw = np.full(len(chunk), np.nan)
+
+    def problems(self, n: int) -> Indices:
+        return np.tile(np.arange(len(self.chunk)), n)
+
+    def draw(
+        self, n_seeds: int, n_draws: int, rng: np.random.Generator, dtype: Precision | None
+    ) -> Floats:
+        """Starts that are each the lowest of `n_draws`. All problems get the same draws."""
+        box, x0, d = self.chunk.box, self.chunk.x0, len(self.box.integer)
+        units, skip = latin_hypercube(n_draws * n_seeds, d, rng), 2 * (x0 is not None)
+        units = np.concatenate([units[:1].repeat(skip, axis=0), units])  # `x0` displaces the first.
+        placed = legal(box, place_starts(box, x0, units, Styles.of(len(units), True))[skip:])
+        draws = placed.reshape(n_draws, n_seeds, -1, d)
+        starts = np.broadcast_to(draws[0], (n_seeds, len(self.chunk), d)).copy()
+        if n_draws == 1:
+            return starts
+        values, unranked = np.empty(starts.shape[:2]), np.ones(len(self.chunk), bool)
+        # float32 is good enough to rank by, wherever float64 confirms the values of its choices.
+        low, high = box.single_bounds
+        fits = np.resize((low <= high).all(axis=1), len(self.chunk))
+        if self.crew.objective.traced and dtype != DOUBLE and len(which := np.flatnonzero(fits)):
+            starts[:, which], rough = self._lowest(np.clip(draws, low, high), which, SINGLE)
+            exact = self.crew.values(starts[:, which].reshape(-1, d), np.tile(which, n_seeds))
+            values[:, which] = exact = exact[:, 0].reshape(rough.shape)
+            unranked[which] = ~(abs(rough - exact) <= _CONFIRMED * abs(exact)).all(axis=0)
+        if len(which := np.flatnonzero(unranked)):
+            starts[:, which], values[:, which] = self._lowest(draws, which, DOUBLE)
+        self.lowest_draw = values.min(axis=0)
+        return starts
+
+    def _lowest(self, draws: Floats, which: Indices, dtype: Precision) -> tuple[Floats, Reals]:
+        m, n, _, d = draws.shape
+        draws = np.broadcast_to(draws, (m, n, len(self.chunk), d))
+        evaluator = self.crew.evaluator(dtype, n * len(which))
+        chosen, values = kernels(dtype).screen(evaluator, draws, which)
+        return draws[chosen, np.arange(n)[:, None], which], values
+
+    def survey(self, steering: Steering) -> Survey:
+        """It looks at the same points in each round, so that feasibility means the same in all."""
+        points = check_points(self.chunk.box, self.chunk.x0)
+        sample = np.broadcast_to(points, (len(points), *self.box.low.shape))
+        found = survey(self.crew, self.box, sample, steering.fd_step, steering.lr)
+        self.problem = replace(self.problem, output_scale=found.output_scale)
+        return found
+
+    def descend(
+        self,
+        starts: Floats,
+        found: Survey,
+        steering: Steering,
+        dtype: Precision | None,
+        n_steps: int,
+    ) -> tuple[Floats, Indices]:
+        """Each seed's best point and its status, with a problem's best seed first."""
+        (n, _, d), box = starts.shape, self.box
+        double = found.needs_double if dtype is None else np.full(len(self.chunk), dtype == DOUBLE)
+        kinds = 2 * double + found.rounded  # Problems of one kind can share a course.
+        x, status = np.empty_like(starts), np.empty(starts.shape[:2], np.intp)
+        values, violations = np.empty(status.shape), np.empty(status.shape)
+        for kind in np.unique(kinds):
+            which = np.flatnonzero(kinds == kind)
+            precision, noise = DOUBLE if kind // 2 else SINGLE, np.median(found.noise[which])
+            course = Course(self.problem, steering, precision, n_steps, noise, bool(kind % 2))
+            seeds = Seeds.at(course, starts, Styles.of(n, steering.automatic), tracked=1)
+            seeds.status[kinds[seeds.problem] != kind] = Status.CONVERGED  # so that they rest
+            for last in range(0, n_steps, _LONGEST_LEG):
+                seeds.make_room(last := min(last + _LONGEST_LEG, n_steps))
+                self.crew.advance(course, seeds, last)
+            self.crew.visit(course, seeds)
+            x[:, which] = seeds["best_x"].T.reshape(n, -1, d)[:, which]
+            status[:, which] = seeds.status.reshape(n, -1)[:, which]
+            values[:, which] = seeds["best_value"].reshape(n, -1)[:, which]
+            violations[:, which] = seeds.violations().reshape(n, -1)[:, which]
+        order = np.lexsort((values, violations, ~np.isfinite(values)), axis=0)
+        x = np.take_along_axis(x, order[..., None], axis=0)
+        return legal(box, x), np.take_along_axis(status, order, axis=0)
+
+    def polish(self, starts: Floats, problems: Indices, maxfev: int) -> Polished:
+        """`starts` is (m, d)."""
+        points = Polished.at(starts, self.n_outputs)
+        if len(problems):
+            self.crew.polish(self.problem, points, problems, maxfev)
+        return points
+
+    def violations(self, outputs: Floats) -> Floats:
+        """(n, P) for `outputs` (n, P, k)."""
+        flat = outputs.reshape(-1, self.n_outputs).T
+        return violation(self.problem, flat, self.problems(len(outputs))).reshape(len(outputs), -1)

@@ -1,0 +1,88 @@
+"""Each problem's best point so far, and how many searches have ended there."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._search.polish import Polished
+from .._search.problem import Status
+from .._search.ties import value_tolerance
+from .._typing import Flags, Floats, Indices
+from .batch import Batch
+
+# Searches whose values agree to this share have met, and need no closer look.
+_PLAINLY_EQUAL = 1e-9
+
+
+@dataclass
+class Points:
+    """Where searches have ended. The leading axes are (P,), or (n, P) for rivals."""
+
+    x: Floats
+    outputs: Floats
+    status: NDArray[np.int8]
+    votes: Indices
+    from_start: Flags
+
+    @classmethod
+    def of(cls, points: Polished, shape: tuple[int, ...], from_start: bool = False) -> Self:
+        return cls(
+            points.x.reshape(*shape, points.x.shape[1]),
+            points.outputs.reshape(*shape, points.outputs.shape[1]),
+            points.status.reshape(shape),
+            np.ones(shape, np.intp),
+            np.full(shape, from_start),
+        )
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(part._arrays() for part in parts), strict=True)))
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(array[index] for array in self._arrays()))
+
+    def __setitem__(self, index: Any, other: Self) -> None:
+        for ours, theirs in zip(self._arrays(), other._arrays(), strict=True):
+            ours[index] = theirs
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+
+def elect(batch: Batch, rivals: Points) -> Points:
+    """The best of each problem's rivals, with the votes of all that are as good."""
+    if len(rivals.x) == 1:
+        return rivals[0]
+    each, finite = np.arange(rivals.x.shape[1]), np.isfinite(rivals.outputs[..., 0])
+    violations = np.where(finite, batch.violations(rivals.outputs), np.inf)
+    values = np.where(
+        finite & (violations == violations.min(axis=0)), rivals.outputs[..., 0], np.inf
+    )
+    best = values.argmin(axis=0)
+    converged = rivals.status == int(Status.CONVERGED)
+    tied = converged & _as_good(batch, values, rivals.x[best, each], converged)
+
+    # Minima that mirror each other must not swap from one pixel to the next.
+    distance = np.zeros(tied.shape)
+    if (x0 := batch.chunk.x0) is not None:
+        apart = (rivals.x - x0) / (abs(rivals.x) + abs(x0) + 1e-3 * batch.box.scale)
+        distance = np.where(rivals.from_start, -1, np.square(apart).sum(axis=-1))
+    nearest = np.where(tied, distance, np.inf).argmin(axis=0)
+    unbounded = rivals.status == int(Status.UNBOUNDED)
+    best = np.where(unbounded.any(axis=0), unbounded.argmax(axis=0), best)
+    winners = rivals[np.where(tied.any(axis=0) & ~unbounded.any(axis=0), nearest, best), each]
+    winners.votes = np.maximum((rivals.votes * tied).sum(axis=0), 1)
+    return winners
+
+
+def _as_good(batch: Batch, values: Floats, best_x: Floats, converged: Flags) -> Flags:
+    lowest = values.min(axis=0)
+    excess, tolerance = values - lowest, _PLAINLY_EQUAL * abs(lowest)
+    which = np.flatnonzero((converged & (excess > tolerance) & (excess < np.inf)).any(axis=0))
+    if len(which):
+        tolerance[which] += value_tolerance(
+            batch.crew, batch.box, best_x[which], lowest[which], which
+        )
+    return np.asarray(excess <= tolerance)

@@ -1,0 +1,87 @@
+"""The rounds of a search. Each is larger than the last, and is only for problems still in doubt."""
+
+from dataclasses import dataclass, replace
+
+from .._search.crew import NO_LIMIT
+from .._search.objective import Objective
+from .._search.survey import survey_cost
+
+N_SURVEYED = 3
+_FIXED_RATE_STEPS = 1000
+_STENCILS_TO_CONVERGE = 12  # A round whose polish cannot have these is not worth beginning.
+
+
+@dataclass(frozen=True)
+class Round:
+    n_seeds: int
+    n_draws: int  # Each seed starts at the best of so many.
+    n_steps: int
+    n_polished: int  # of the seeds, beside `x0` or an earlier round's unfinished point
+    # A problem is settled when so many searches have ended at its best value. Poor minima mostly
+    # lie on a bound, where a part of the model is switched off, so more must agree there.
+    quorum: int = 0
+    wary_quorum: int = 0
+    patience: int = NO_LIMIT  # evaluations for each polish; with 1 it only looks
+
+    def fixed_cost(self, d: int) -> int:
+        """The most evaluations for a problem, but for the polish."""
+        descent = self.n_steps * (2 * d + 1) + 1 if self.n_steps else 0
+        per_seed = self.n_draws * (self.n_draws > 1) + descent
+        ties = (2 * d + 1) * (self.n_seeds > 0)
+        return survey_cost(N_SURVEYED, d) * (self.n_steps > 0) + self.n_seeds * per_seed + ties
+
+
+_FROM_START = Round(0, 1, 0, 0, 1, 1)
+
+
+def plan_rounds(
+    objective: Objective,
+    *,
+    has_start: bool,
+    trusts_start: bool,
+    automatic: bool,
+    n_seeds: int | None,
+    maxiter: int | None,
+    maxfev: int,
+    polish: bool,
+) -> list[Round]:
+    d, constrained = objective.n_parameters, bool(objective.constraints.names)
+    patience = (30 + 5 * d) * (2 * d + 1)
+    if has_start and n_seeds == 1 and polish and automatic and not (maxiter or constrained):
+        rounds = [_FROM_START]
+    elif n_seeds is not None or not polish or not automatic:
+        seeds, steps = n_seeds or 8, 60 if automatic else _FIXED_RATE_STEPS
+        rounds = [Round(seeds, 1, steps, min(seeds, 8))]
+    else:
+        rounds = [
+            Round(2, 48, 0, 2 - has_start, 2, 4, patience),
+            Round(3, 32, 12, 3, 2, 4, 2 * patience),
+            Round(16, 16, 16, 4, 2, 6, 4 * patience),
+            Round(64, 16, 30, 8),
+        ]
+        if constrained:  # The value alone says little of a draw.
+            rounds = [replace(r, n_draws=1, n_steps=max(2 * r.n_steps, 30)) for r in rounds]
+        if trusts_start:
+            rounds.insert(0, replace(_FROM_START, patience=4 * patience))
+    if maxiter is not None:
+        rounds = [replace(r, n_steps=maxiter * (r.n_seeds > 0)) for r in rounds]
+    if not polish:
+        rounds = [replace(r, n_polished=1, patience=1) for r in rounds]
+    return rounds if maxfev == NO_LIMIT else _within(rounds, maxfev, d, has_start)
+
+
+def _within(rounds: list[Round], maxfev: int, d: int, has_start: bool) -> list[Round]:
+    """As many rounds as no problem can spend more than `maxfev` on."""
+    affordable: list[Round] = []
+    for r in rounds:
+        n_polished = r.n_polished + (has_start or bool(affordable))
+        needed = n_polished * min(r.patience, _STENCILS_TO_CONVERGE * (2 * d + 1))
+        while not affordable and r.n_steps > 1 and r.fixed_cost(d) + needed > maxfev:
+            r = replace(r, n_steps=r.n_steps * 3 // 4)
+        if r.fixed_cost(d) + needed > maxfev:
+            break
+        patience = min(r.patience, (maxfev - r.fixed_cost(d)) // n_polished)
+        affordable.append(replace(r, patience=patience))
+        maxfev -= r.fixed_cost(d) + n_polished * patience
+    alone = _FROM_START if has_start else Round(1, 1, 0, 1)
+    return affordable or [replace(alone, patience=min(maxfev, rounds[0].patience))]

@@ -1,0 +1,47 @@
+"""What `minimize_many` returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._search.problem import Status
+from .._search.report import MESSAGES
+from .._typing import Flags, Floats
+
+
+@dataclass(repr=False, eq=False)
+class ManyResult:
+    """A row for each problem.
+
+    Attributes
+    ----------
+    x, fun
+        The best point, and the objective there in float64. NaN if no finite value was seen.
+    success, status
+        Whether `x` is a converged, feasible minimum, and the `Status` that says why not.
+    maxcv
+        The largest violation of a constraint at `x`.
+    message
+        How many problems ended in each way, with the likely cause and the remedy.
+    """
+
+    x: Floats
+    fun: Floats
+    maxcv: Floats
+    status: NDArray[np.uint8]
+    note: str = ""  # what the statuses cannot tell
+
+    @property
+    def success(self) -> Flags:
+        return np.asarray(self.status == int(Status.CONVERGED))
+
+    @property
+    def message(self) -> str:
+        counts = np.bincount(np.ravel(self.status), minlength=len(Status))
+        total = np.size(self.status)
+        lines = [f"{counts[s]:,} of {total:,}: {MESSAGES[s]}" for s in Status if counts[s]]
+        return "\n".join(filter(None, [*lines, self.note])) or "There were no problems to solve."
+
+    def __repr__(self) -> str:
+        return f"ManyResult with x of shape {self.x.shape}\n{self.message}"

@@ -1,0 +1,182 @@
+"""Stacks of fits beside a loop over SciPy's `curve_fit` and a batched Levenberg-Marquardt in JAX.
+
+python -m benchmarks.fits [speed] [jax] [quality] [plain] [scale]
+"""
+
+import contextlib
+import functools
+import sys
+import time
+import tracemalloc
+import warnings
+
+import numpy as np
+import scipy.optimize
+
+import adamplus_native as ap
+
+from .curves import FITS
+from .timing import best_time, print_table
+
+N_STACKED, N_LOOPED, N_JUDGED = 20_000, 200, 1000
+
+
+def scipy_loop(fit, y, starts, **options):
+    d = len(fit.start)
+    popt, pcov = np.full((len(y), d), np.nan), np.full((len(y), d, d), np.nan)
+    for i, start in enumerate(np.broadcast_to(starts, popt.shape)):
+        with contextlib.suppress(RuntimeError):
+            popt[i], pcov[i] = scipy.optimize.curve_fit(
+                fit.model, fit.x, y[i], start, **fit.scipy_options, **options
+            )
+    return popt, pcov
+
+
+def ours(fit, y, **options):
+    """From the bounds alone."""
+    if fit.outliers:
+        return ap.minimize_many(ap.jit(fit.loss), y, fit.bounds, rng=0, **options).x, None
+    bounds = np.transpose(fit.bounds)
+    return ap.curve_fit(ap.jit(fit.model), fit.x, y, bounds=bounds, rng=0, **options)
+
+
+def jax_solver(fit, tile=256):
+    """From the common start. A tile iterates until its last fit has ended, so tiles are small."""
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+
+    def residuals(p, y):
+        r = fit.model(fit.x, *p, xp=jnp) - y
+        return r * jnp.sqrt(2 / (1 + jnp.sqrt(1 + (r / fit.noise) ** 2))) if fit.outliers else r
+
+    def solve(y):
+        def step(state):
+            p, damping, count, _ = state
+            r, jacobian = residuals(p, y), jax.jacfwd(residuals)(p, y)
+            gram = jacobian.T @ jacobian
+            trial = p - eliminate(gram + damping * jnp.diag(jnp.diag(gram)), r @ jacobian)
+            fall = 1 - jnp.sum(residuals(trial, y) ** 2) / (r @ r)
+            p, damping = jnp.where(fall > 0, trial, p), damping * jnp.where(fall > 0, 0.1, 10)
+            return p, damping, count + 1, (abs(fall) < 1e-8) | (count == 50)
+
+        start = jnp.array(fit.start, float), 1e-2, 0, False
+        return jax.lax.while_loop(lambda state: ~state[3], step, start)[0]
+
+    def eliminate(matrix, vector):
+        """Unrolled, which beats a call of LAPACK for each tiny matrix."""
+        rows = jnp.column_stack([matrix, vector])
+        for j in range(len(vector)):
+            pivot = rows[j] / rows[j, j]
+            rows = (rows - jnp.outer(rows[:, j], pivot)).at[j].set(pivot)
+        return rows[:, -1]
+
+    compiled = jax.jit(lambda y: jax.lax.map(solve, y, batch_size=tile))
+    return lambda y: np.asarray(compiled(y))
+
+
+def microseconds(run, n):
+    return 1e6 * best_time(run) / n
+
+
+def speed_row(fit):
+    y = fit.make(N_STACKED)[1]
+    looped = y[: N_LOOPED // (10 if fit.outliers else 1)]
+    loop = microseconds(lambda: scipy_loop(fit, looped, fit.start), len(looped))
+    one = microseconds(lambda: ours(fit, y[:4096], workers=1), 4096)
+    every = microseconds(lambda: ours(fit, y), len(y))
+    return fit.name, loop, one, loop / one, every, loop / every
+
+
+def jax_row(fit):
+    (truth, y), solver = fit.make(4096), jax_solver(fit)
+    start = time.perf_counter()
+    found = solver(y)[:N_LOOPED]
+    first_call = time.perf_counter() - start
+    theirs = microseconds(lambda: solver(y), len(y))
+    mine = microseconds(lambda: ours(fit, y, workers=1), len(y))
+    from_truth = scipy_loop(fit, y[:N_LOOPED], truth[:N_LOOPED])[0]
+    return fit.name, first_call, theirs, as_good(fit, y[:N_LOOPED], found, from_truth), mine
+
+
+def as_good(fit, y, found, reference):
+    ours, theirs = (fit.loss(p.T[..., None], y) for p in (found, reference))
+    return f"{np.mean(ours <= 1.001 * theirs):.1%}"
+
+
+def quality_row(fit):
+    truth, y = fit.make(N_JUDGED)
+    from_truth = scipy_loop(fit, y, truth)[0]
+    shares = [
+        as_good(fit, y, found, from_truth)
+        for found, _ in (ours(fit, y), scipy_loop(fit, y, fit.start))
+    ]
+    if fit.outliers:
+        return fit.name, *shares, "", ""
+    gaps, y, truth = [], y[:N_LOOPED], truth[:N_LOOPED]
+    for absolute in (False, True):
+        options = {"sigma": np.full(y.shape[1], fit.noise), "absolute_sigma": absolute}
+        pcovs = ours(fit, y, p0=fit.start, **options)[1], scipy_loop(fit, y, truth, **options)[1]
+        mine, theirs = (np.sqrt(np.einsum("pii->pi", pcov)) for pcov in pcovs)
+        gaps.append(f"{abs(mine / theirs - 1).max():.3%}")
+    return fit.name, *shares, *gaps
+
+
+def plain_row(fit):
+    y, row = fit.make(N_LOOPED)[1], [fit.name]
+    for options in ({}, {"bounds": np.transpose(fit.bounds)}):
+        theirs = functools.partial(scipy_loop, fit, y, fit.start, **options)
+        mine = functools.partial(ap.curve_fit, fit.model, fit.x, y, fit.start, rng=0, **options)
+        row += [microseconds(run, len(y)) for run in (theirs, mine)]
+    return row
+
+
+def scale_row(n):
+    fit = FITS[0]
+    y = np.resize(fit.make(min(n, 100_000))[1].astype(np.float32), (n, len(fit.x)))
+    ours(fit, y[:1000])
+    start = time.perf_counter()
+    ours(fit, y)
+    seconds = time.perf_counter() - start
+    tracemalloc.start()
+    result = ours(fit, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    kept = sum(array.nbytes for array in result)
+    return f"{n:,}", seconds, 1e6 * seconds / n, kept / 1e6, (peak - kept) / 1e6
+
+
+TABLES = {
+    "speed": (
+        ["µs a fit", "SciPy loop", "jit, 1 thread", "ratio", "jit, all threads", "ratio"],
+        speed_row,
+        FITS,
+    ),
+    "jax": (
+        ["", "JAX first call, s", "JAX, µs a fit", "JAX as good", "jit, 1 thread, µs"],
+        jax_row,
+        FITS,
+    ),
+    "quality": (
+        ["", "as good", "SciPy loop as good", "worst error bar", "with absolute_sigma"],
+        quality_row,
+        FITS,
+    ),
+    "plain": (
+        ["µs a fit", "SciPy loop", "plain f", "SciPy loop, bounded", "plain f, bounded"],
+        plain_row,
+        FITS[:3],
+    ),
+    "scale": (
+        ["fits", "seconds", "µs a fit", "results, MB", "other memory, MB"],
+        scale_row,
+        [1000, 10_000, 100_000, 1_000_000],
+    ),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # SciPy's, on the fits that it loses
+    for name in sys.argv[1:] or TABLES:
+        header, row, cases = TABLES[name]
+        print_table(header, map(row, cases))
