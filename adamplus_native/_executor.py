@@ -1,0 +1,182 @@
+"""Parts of a job go out to a `concurrent.futures.Executor`, and their results come back."""
+
+import contextlib
+import io
+import itertools
+import marshal
+import math
+import os
+import pickle
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+
+from _adamplus_native.brake import Brake, Halted
+
+Key = TypeVar("Key")
+Part = TypeVar("Part")
+Value = TypeVar("Value")
+
+# A task should outlast its trip tenfold: a few milliseconds on Dask, and 200 MB a second.
+_LEAST_SECONDS, _SECONDS_PER_BYTE = 0.05, 5e-8
+TASKS_PER_WORKER = 8  # so that a slow one holds up little
+_GRACE = 0.5  # seconds past a timeout, for the workers to hand in what they have
+
+
+class Unfinished(Exception):
+    """`raise Unfinished(value) from error` on a worker hands in a value despite the error."""
+
+
+class WorkerTraceback(Exception):
+    """The text of a traceback, which is the cause of an error that came from a worker."""
+
+
+@dataclass
+class Outcome(Generic[Value]):
+    value: Value
+    whole: bool  # and not what was left by an error
+    seconds: float  # on the worker
+    worker: tuple[str, int, int]
+
+
+class Remote:
+    """The user's executor. `cargo` is what every task will hold, such as the objective."""
+
+    def __init__(self, executor: Executor, cargo: object) -> None:
+        if not isinstance(executor, Executor):
+            raise TypeError(
+                "executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor() or "
+                f"Dask's client.get_executor(pure=False), got {executor!r}"
+            )
+        self._executor, self._shares_memory = executor, isinstance(executor, ThreadPoolExecutor)
+        size = 0 if self._shares_memory else len(_pickled(cargo))
+        self.least_seconds = _LEAST_SECONDS + _SECONDS_PER_BYTE * size  # of work, for one task
+        self._seen: set[tuple[str, int, int]] = set()
+        self._seen_all = False
+
+    @property
+    def n_workers(self) -> int:
+        """An executor does not tell. So count who answers, and guess high until one does twice."""
+        return len(self._seen) if self._seen_all else 4 * max(len(self._seen), 2)
+
+    def map(
+        self,
+        work: Callable[[Part, Brake], Value],
+        parts: Iterable[tuple[Key, Part]],
+        timeout: float = math.inf,
+    ) -> Iterator[tuple[Key, Outcome[Value]]]:
+        """`work(part, brake)` for each part, as they end. Keys stay here.
+
+        Parts are drawn as workers come free. After an error none starts, and it is raised once the
+        running ones have been yielded. A timeout raises `Halted`.
+        """
+        packed = work if self._shares_memory else _pickled(work)
+        deadline, waiting = time.time() + timeout, iter(parts)
+        running: dict[Future[Any], Key] = {}
+        errors: list[BaseException] = []
+        answers = 0
+        try:
+            while True:
+                room = 0 if errors else max(TASKS_PER_WORKER * self.n_workers - len(running), 0)
+                for key, part in itertools.islice(waiting, room):
+                    running[self._executor.submit(_Task(packed, part, deadline).run)] = key
+                if not running:
+                    break
+                patience = min(deadline + _GRACE - time.time(), threading.TIMEOUT_MAX)
+                if not (done := wait(running, patience, FIRST_COMPLETED).done):
+                    raise errors[0] if errors else Halted
+                for future in done:
+                    key, (outcome, error) = running.pop(future), future.result()
+                    if error is not None:
+                        errors.append(error if self._shares_memory else _unpacked(*error))
+                    if outcome is not None:
+                        answers += 1
+                        self._seen.add(outcome.worker)
+                        self._seen_all |= answers > len(self._seen)
+                        yield key, outcome
+                if errors:
+                    running = {
+                        future: key for future, key in running.items() if not future.cancel()
+                    }
+        finally:
+            for future in running:
+                future.cancel()
+        if errors:
+            raise errors[0]
+
+
+class _Task:
+    """No dataclass or tuple, which Dask would search for futures."""
+
+    def __init__(self, work: Any, part: object, deadline: float) -> None:
+        self.work, self.part, self.deadline = work, part, deadline
+
+    def run(self) -> tuple[Outcome[Any] | None, Any]:
+        """What the work gave, if anything, and its error, if any."""
+        error: BaseException | None = None
+        worker, outcome = (os.uname().nodename, os.getpid(), threading.get_ident()), None
+        try:
+            work = _unpickled(self.work) if isinstance(self.work, bytes) else self.work
+            start = time.perf_counter()
+            try:
+                value = work(self.part, Brake(self.deadline - time.time()))
+            except Unfinished as unfinished:
+                value, error = unfinished.args[0], unfinished.__cause__
+            outcome = Outcome(value, error is None, time.perf_counter() - start, worker)
+        except BaseException as raised:
+            error = raised
+        return outcome, _packed(error) if error and isinstance(self.work, bytes) else error
+
+
+class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the code of a script, a notebook or a lambda, which a worker cannot import."""
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name from a traceback
+            return marshal.loads, (marshal.dumps(obj),)
+        return super().reducer_override(obj)
+
+
+def _pickled(work: object) -> bytes:
+    try:
+        _ByValue(stream := io.BytesIO()).dump(work)
+        return stream.getvalue()
+    except Exception as error:
+        with contextlib.suppress(Exception):  # by name, which leaves a script's globals behind
+            return pickle.dumps(work)
+        raise TypeError(
+            f"executor= must pickle the objective, its args and its constraints, but: {error}. "
+            "Let a function at the top of a module open files, locks and C libraries itself, or "
+            "use threads: workers= for a LowLevelCallable, else a ThreadPoolExecutor"
+        ) from error
+
+
+def _unpickled(work: bytes) -> Any:
+    try:
+        return pickle.loads(work)
+    except Exception as error:
+        error.add_note("A worker could not load the objective. Install its modules on each one.")
+        raise
+
+
+def _packed(error: BaseException) -> tuple[bytes, str]:
+    """An error that does not unpickle would break a process pool, so it is tried here."""
+    text = "".join(traceback.format_exception(error))
+    for dumps in pickle.dumps, cloudpickle.dumps:  # by name first, so that its class stays the same
+        with contextlib.suppress(Exception):
+            pickle.loads(packed := dumps(error))
+            return packed, text
+    return pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}")), text
+
+
+def _unpacked(packed: bytes, text: str) -> BaseException:
+    error: BaseException = pickle.loads(packed)
+    error.__cause__ = WorkerTraceback(f"\n{text}")
+    return error
