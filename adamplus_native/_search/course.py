@@ -83,7 +83,9 @@ class Course:
         self._least_spread = min(float(np.sqrt(noise)), WIDE / 4)
         # A constraint gives way over a step of the automatic stencil, or else a fixed distance.
         fixed = np.mean(self.fd_step / box.scale) if len(self.fd_step) else self._accurate_spread
-        self.stretch = max(_GIVE / fixed, 1.0) if len(self.fd_step) or len(self.lr) else 1.0
+        self.stretch = (
+            _GIVE / np.clip(fixed, 1e-15, _GIVE) if len(self.fd_step) or len(self.lr) else 1.0
+        )
 
     def blur(self, values: Reals) -> Reals:
         """By how much rounding may have lowered values that the descent saw."""

@@ -20,7 +20,7 @@ _SAME_POINT = 1e-6
 _ALL_PAIRS = 10  # points
 # From the higher end of a pair: a shallow minimum has its rim close by. No share is a simple
 # fraction, which would land on another minimum of a periodic function.
-_BETWEEN = np.array([0.0013, 0.011, 0.097, 0.382, 0.718])
+_BETWEEN = np.array([0.0013, 0.011, 0.097, 0.382, 0.718])[:, None, None]
 # A curved valley is followed by shortening its chord until that runs level. A circle takes 15.
 _MOST_SHORTENINGS = 24
 
@@ -111,7 +111,7 @@ def _joined(crew: Crew, problem: Problem, x: Floats, values: Floats, pairs: Indi
     for _ in range(_MOST_SHORTENINGS):
         if not len(open_) or crew.left < len(_BETWEEN) * len(open_) + 2:
             break
-        between = legal(box, high[open_] + _BETWEEN[:, None, None] * (low - high)[open_])
+        between = legal(box, (1 - _BETWEEN) * high[open_] + _BETWEEN * low[open_])
         heights = _feasible_values(problem, crew.values(np.concatenate(between)))
         joined[open_] = (heights.reshape(-1, len(open_)) <= ceiling[open_]).all(axis=0)
         curved = level[open_] & ~joined[open_]

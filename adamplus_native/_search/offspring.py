@@ -26,6 +26,7 @@ _MOST_GENERATIONS = 40
 _NOTABLE_GAIN = 1e-4
 # Powers of ten by which a child's first stencil may differ from its parents' spread.
 _NARROWEST, _WIDEST = -2.5, 0.5
+_FAR = 1e300  # Draws around a point any further out would overflow.
 
 
 @dataclass
@@ -96,9 +97,8 @@ def _children(box: Box, x: Reals, n: int, rng: np.random.Generator) -> tuple[Flo
     other = units[rng.integers(count, size=(3, quarter))]
     lots = rng.random((3, quarter, d))
     one = lots[:2] == lots[:2].min(axis=2, keepdims=True)
-    anywhere = place_starts(box, x[0].astype(float), lots[2], Styles.of(quarter, automatic=True))[
-        :, 0
-    ]
+    centre = np.clip(x[0].astype(float), -_FAR, _FAR)
+    anywhere = place_starts(box, centre, lots[2], Styles.of(quarter, automatic=True))[:, 0]
     # Not `@`: the bits of a matrix product depend on the threads of the BLAS.
     scatter = np.einsum("np,pd->nd", rng.standard_normal((quarter, count)), deviations)
     children = [

@@ -13,6 +13,7 @@ _FIXED_RATE_STEPS = 1000
 _FEWEST_STEPS = 12  # below which the stencil narrows faster than a seed can follow
 # The descent's share of `maxfev`, if only the polish follows and if offspring do too.
 _DESCENT_SHARE, _PARENTS_SHARE = 0.7, 0.35
+_COSTLY = 2e4  # ns for a traced stencil, as in a fit to thousands of points
 _MOST_POLISHED = 32
 _SURVEY_SHARE = 0.15
 _MOST_GROWTH = 16  # of a default search, to use a generous `maxfev`
@@ -41,7 +42,9 @@ def default_plan(objective: Objective, automatic: bool, breeds: bool = False) ->
     d = objective.n_parameters
     if objective.traced:
         seeds = 16 * int(min(max(1000 / objective.cost, 4), 16))
-        steps, polished, offspring = 50, 12, 128 if objective.cost < 2e4 else 32
+        steps, polished, offspring = 50, 12, 128
+        if objective.cost > _COSTLY:
+            seeds, polished, offspring = 32, 8, 16
     elif objective.native or objective.runs_in_dtype:
         seeds = min(max(2048 // d, 16), 256)
         steps, polished, offspring = 50, 16, 4 * min(max(512 // d, 4), 32)
