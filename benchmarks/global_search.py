@@ -20,7 +20,7 @@ def traced(problem, fun, rng):
 
 def plain(problem, fun, rng, maxfev=None):
     found = ap.minimize(
-        fun, problem.bounds, integrality=problem.integrality, rng=rng, maxfev=maxfev
+        fun, problem.bounds, integrality=problem.integrality, rng=rng, maxfev=maxfev, workers=1
     )
     return found.x, found.nfev
 

@@ -70,12 +70,12 @@ cdef class CFunction(PointFunction):
     cdef object capsule
     cdef CObjective function
     cdef void *user_data
-    cdef Py_ssize_t calls_per_check
+    cdef Py_ssize_t calls_per_check, calls_left
     cdef double checked_at
 
     def __init__(self, n_parameters, width, capsule):
         super().__init__(n_parameters, 1, width)
-        self.capsule, self.calls_per_check = capsule, 1
+        self.capsule, self.calls_per_check, self.calls_left = capsule, 1, 1
         self.function = <CObjective>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
         self.user_data = PyCapsule_GetContext(capsule)
 
@@ -84,20 +84,25 @@ cdef class CFunction(PointFunction):
         cdef const Py_ssize_t *moved = &self.moved[0]
         cdef double *work = &self.work[0, 0]
         cdef double *values = &self.values[0, 0]
-        cdef double time
         while first < count:
-            last = min(first + self.calls_per_check, count)
+            last = min(first + self.calls_left, count)
             for i in range(first, last):
                 values[moved[i]] = self.function(work + moved[i] * d, d, self.user_data)
             tile.nfev += last - first
+            self.calls_left -= last - first
             first = last
-            # A call may take a nanosecond or a minute. The clock's ticks tell which.
-            time = tile.brake.check()
-            self.calls_per_check = (
-                min(2 * self.calls_per_check, MOST_CALLS_UNCHECKED)
-                if time == self.checked_at else 1
-            )
-            self.checked_at = time
+            if not self.calls_left:
+                self.check_brake(tile)
+        return 0
+
+    cdef int check_brake(self, Dense tile) except -1 nogil:
+        """A call may take a nanosecond or a minute. The clock's ticks tell which."""
+        self.calls_left = 1
+        cdef double time = tile.brake.check()
+        self.calls_per_check = (
+            min(2 * self.calls_per_check, MOST_CALLS_UNCHECKED) if time == self.checked_at else 1
+        )
+        self.calls_left, self.checked_at = self.calls_per_check, time
         return 0
 
 
