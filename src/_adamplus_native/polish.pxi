@@ -38,7 +38,7 @@ cdef class Polisher:
     cdef Settle settle
     cdef Mixed mixed  # None without integers
     cdef Py_ssize_t index  # of the start
-    cdef Py_ssize_t nfev, stencils
+    cdef Py_ssize_t nfev, requests
     cdef bint has_work
     cdef bint only_looks  # It can do no more than evaluate the start.
 
@@ -48,7 +48,7 @@ cdef class Polisher:
         self.mixed = None if integer is None else Mixed(self.settle, integer)
 
     cdef void begin(self, Py_ssize_t maxfev) noexcept nogil:
-        self.nfev = self.stencils = 0
+        self.nfev = self.requests = 0
         self.has_work = self.settle.begin(True) if self.mixed is None else self.mixed.begin()
         self.only_looks = not (self.has_work and self.can_go_on(maxfev))
         if self.only_looks:
@@ -61,14 +61,16 @@ cdef class Polisher:
     cdef bint resume(self) except -1 nogil:
         self.walk.record(self.nfev == 0)
         self.nfev += self.price()
-        self.stencils += self.walk.want != VALUES
+        self.requests += 1
         if not isfinite(self.walk.best[0]) or self.only_looks or self.walk.ran_away():
             return False
         return self.settle.resume() if self.mixed is None else self.mixed.resume()
 
     cdef bint can_go_on(self, Py_ssize_t maxfev) noexcept nogil:
-        # Rosenbrock's valley takes about 5 stencils for each parameter, and kinks take more.
-        return self.price() <= maxfev - self.nfev and self.stencils < 3000 + 100 * self.walk.d
+        # Rosenbrock's valley takes about 12 requests for each parameter, and kinks take more.
+        if self.price() > maxfev - self.nfev or self.requests >= 6000 + 200 * self.walk.d:
+            return False
+        return self.walk.asks_for_numbers()
 
     cdef Ending ending(self, bint finished) noexcept nogil:
         if not isfinite(self.walk.best[0]):

@@ -11,18 +11,15 @@ cdef class Lagrangian(Scratch):
     cdef Walk walk
     cdef Slopes slopes
     cdef QuadraticProgram program
-    cdef double emphasis  # the objective's weight: 1, or 0 while only feasibility counts
     cdef double stiffness  # the largest multiplier, with every output in units of its scale
-    cdef double *multiplier  # for each output; `emphasis` for the objective
+    cdef double *multiplier  # for each output; 1 for the objective
     cdef double *rounding  # of each output
     cdef double *scale
     cdef double *hessian
-    cdef double *gradient
     cdef double *old_slope
     cdef double *change
     cdef double *image
     cdef bint is_fresh  # It has learnt nothing since the diagonal.
-    cdef bint is_lost  # A broken constraint is too flat here to be mended.
     cdef bint gives_way  # A multiplier is at its cap, so that the step breaks a constraint.
 
     def __init__(self, Slopes slopes):
@@ -33,12 +30,12 @@ cdef class Lagrangian(Scratch):
         self.multiplier, self.rounding = self.doubles(k), self.doubles(k)
         self.scale = self.doubles(k)
         self.hessian, self.old_slope = self.doubles(d * d), self.doubles(k * d)
-        self.gradient, self.change, self.image = self.doubles(d), self.doubles(d), self.doubles(d)
+        self.change, self.image = self.doubles(d), self.doubles(d)
 
     cdef int restart(self) except -1 nogil:
         """Start from the stencil's curvatures, which a first solution tells how to weigh."""
         clear(self.walk.n_outputs, self.multiplier)
-        self.multiplier[0] = self.emphasis
+        self.multiplier[0] = 1
         self.measure_scales()
         self.take_diagonal()
         self.solve()
@@ -53,7 +50,7 @@ cdef class Lagrangian(Scratch):
             add_multiple(d, self.change, self.multiplier[k], self.slopes.curvature + k * d)
         for j in range(d):
             reach = self.walk.reach(j)
-            steepest = max(steepest, self.emphasis * fabs(self.slopes.slope[j]) * reach)
+            steepest = max(steepest, fabs(self.slopes.slope[j]) * reach)
             steepest = max(steepest, 1e-6 * fabs(self.change[j]) * self.walk.size(j) ** 2)
         steepest = steepest or self.scale[0]
         clear(d * d, self.hessian)
@@ -93,26 +90,17 @@ cdef class Lagrangian(Scratch):
             if not self.program.set_hessian(self.hessian):
                 return False
         for j in range(d):
-            self.gradient[j] = self.emphasis * self.slopes.slope[j]
             self.bound(j)
-        self.is_lost = False
         for k in range(1, self.walk.n_outputs):
             self.weigh(k)
-            self.aim(k, self.walk.value[k])
-        self.program.solve(self.gradient)
+            self.aim(k)
+        self.program.solve(self.slopes.slope)
         self.gives_way = False
         for k in range(1, self.walk.n_outputs):
             self.multiplier[k] = -self.program.force[d + k - 1]
             self.gives_way |= 0 < self.program.cap[d + k - 1] == fabs(self.multiplier[k])
         assign(self.walk.n_outputs * d, self.old_slope, self.slopes.slope)
         return isfinite(dot(d, self.program.p, self.program.p))
-
-    cdef int correct(self, const double *step) except -1 nogil:
-        """Solve again, allowing for how the constraints were seen to bend over `step`."""
-        cdef Py_ssize_t k, d = self.walk.d
-        for k in range(1, self.walk.n_outputs):
-            self.aim(k, self.walk.tried[k] - dot(d, self.slopes.slope + k * d, step))
-        return self.program.solve(self.gradient)
 
     cdef void bound(self, Py_ssize_t j) noexcept nogil:
         cdef double x = self.walk.x[j], width = self.slopes.width[j]
@@ -132,7 +120,6 @@ cdef class Lagrangian(Scratch):
             range_ += fabs(self.slopes.slope[k * d + j]) * self.walk.reach(j)
         self.rounding[k] = DBL_EPSILON * terms
         self.program.cap[row] = self.price(k) if range_ else 0
-        self.is_lost |= self.walk.limits.excess(k, self.walk.value[k]) > range_
         self.walk.limits.allow_for(k, self.rounding[k])
 
     cdef inline double price(self, Py_ssize_t k) noexcept nogil:
@@ -153,8 +140,9 @@ cdef class Lagrangian(Scratch):
             else:
                 self.scale[k] = min(total or INFINITY, self.walk.output_scale[k])
 
-    cdef void aim(self, Py_ssize_t k, double value) noexcept nogil:
+    cdef void aim(self, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t row = self.walk.d + k - 1
+        cdef double value = self.walk.value[k]
         cdef double low = self.walk.limits.low[k - 1], high = self.walk.limits.high[k - 1]
         cdef double margin = min(MARGIN * self.rounding[k], (high - low) / 2)
         self.program.low[row] = low - value + margin

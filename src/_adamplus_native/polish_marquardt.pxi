@@ -6,6 +6,8 @@ cdef double FORWARD_SHARE = 3e-7
 cdef double FIRST_DAMPING = 1e-3
 cdef double LEAST_DAMPING = 1e-14  # Less is lost in the rounding of the normal equations.
 cdef double MOST_DAMPING = 1e8  # With more, the model plays no part.
+# Of the largest weight. With none, a parameter would move the further the less effect it has.
+cdef double LEAST_WEIGHT = 1e-2
 # The last step is one that promises less than this share of the sum and of each parameter's size,
 cdef double LAST_FALL = 1e-9
 cdef double LAST_STEP = 1e-5
@@ -13,9 +15,8 @@ cdef double LAST_STEP = 1e-5
 cdef double EXACT_STEP = 1e-9
 # A pivot under this share of its entry is a parameter that the others can stand in for.
 cdef double LEAST_PIVOT = 1e-11
-# Large residuals make Gauss-Newton crawl: it gives up after so many steps that gain so little.
-cdef Py_ssize_t MOST_SLOW_STEPS = 12
-cdef double SLOW_FALL = 1e-5
+# Large residuals make it crawl, and the quasi-Newton method then takes over. Bennett5 needs 300.
+cdef Py_ssize_t MOST_FIT_STEPS = 1000
 
 
 @cython.final
@@ -29,7 +30,7 @@ cdef class Marquardt(Stage):
     cdef double *step
     cdef bint *held
     cdef double damping, growth, promised, pivot
-    cdef Py_ssize_t steps, slow_steps
+    cdef Py_ssize_t steps
     cdef bint converged, has_model
 
     def __init__(self, Walk walk):
@@ -40,7 +41,7 @@ cdef class Marquardt(Stage):
 
     cdef bint begin(self) noexcept nogil:
         clear(self.walk.d, self.weight)
-        self.damping, self.growth, self.steps, self.slow_steps = FIRST_DAMPING, 2, 0, 0
+        self.damping, self.growth, self.steps = FIRST_DAMPING, 2, 0
         self.converged = self.has_model = False
         assign(self.walk.d, self.walk.trial, self.walk.x)
         return self.ask_stencil()
@@ -50,7 +51,7 @@ cdef class Marquardt(Stage):
         cdef double x, width
         for j in range(self.walk.d):
             x = self.walk.trial[j]
-            width = max(FORWARD_SHARE * self.walk.size(j), 4 * DBL_EPSILON * fabs(x))
+            width = max(FORWARD_SHARE * self.walk.size(j), 2 * self.walk.grain(j, x))
             if x + width > self.walk.high[j]:
                 width = -width
             self.walk.lower[j] = x
@@ -73,7 +74,7 @@ cdef class Marquardt(Stage):
         self.has_model = self.walk.want == GRAM
         if not self.has_model:
             return self.ask_stencil()
-        return self.read_model() and self.slow_steps < MOST_SLOW_STEPS and self.propose(GRAM)
+        return self.read_model() and self.steps < MOST_FIT_STEPS and self.propose(GRAM)
 
     cdef void adjust_damping(self, double fall) noexcept nogil:
         """Nielsen's rule, let fall faster, since the polish mostly starts near a minimum."""
@@ -82,12 +83,11 @@ cdef class Marquardt(Stage):
         self.damping = max(self.damping * max(least, 1 - gain * gain * gain), LEAST_DAMPING)
         self.growth = 2
         self.steps += 1
-        self.slow_steps += fall < SLOW_FALL * self.walk.value[0]
 
     cdef bint read_model(self) noexcept nogil:
         cdef Py_ssize_t i, j, d = self.walk.d
         cdef double *per_span = self.step
-        cdef double total = self.walk.value[0]
+        cdef double total = self.walk.value[0], most = 0
         for i in range(d):
             per_span[i] = 1 / (self.walk.upper[i] - self.walk.x[i]) if self.walk.movable[i] else 0
             for j in range(i + 1):
@@ -98,6 +98,9 @@ cdef class Marquardt(Stage):
             # A parameter whose effect fades would be free to run off, so its weight fades slowly.
             self.weight[i] = max(self.weight[i] / 2, self.hessian[i * d + i])
             total += self.gradient[i] + self.weight[i]
+            most = max(most, self.hessian[i * d + i] * self.walk.size(i) ** 2)
+        for i in range(d):
+            self.weight[i] = max(self.weight[i], LEAST_WEIGHT * most / self.walk.reach(i) ** 2)
         return isfinite(total)
 
     cdef bint propose(self, Want want) noexcept nogil:
@@ -112,7 +115,6 @@ cdef class Marquardt(Stage):
             self.converged = self.is_last_step()
             if self.converged:
                 return self.walk.ask(VALUES)
-            self.slow_steps += 1
         if self.damping > MOST_DAMPING:
             return False
         return self.ask_stencil() if want == GRAM else self.walk.ask(VALUES)
@@ -162,8 +164,7 @@ cdef class Marquardt(Stage):
             self.step[j] = -self.gradient[j]
             self.factor[j * d + j] += damping * self.weight[j]
         for j in range(d):
-            # One without any effect is held too, but not in the undamped test of convergence.
-            if self.held[j] or self.weight[j] == 0 and damping:
+            if self.held[j]:
                 move = self.walk.trial[j] - self.walk.x[j]
                 add_multiple(d, self.step, -move, self.hessian + j * d)
                 for i in range(d):

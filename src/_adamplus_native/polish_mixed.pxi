@@ -6,6 +6,8 @@
 # A round of excursions costs a descent for each integer, so above this many it is left out.
 cdef Py_ssize_t MOST_SHIFTED = 64
 cdef Py_ssize_t MOST_PAIRED = 8  # the same for a descent for each pair of them
+# An integer with a wider range first follows the slopes, with each trial rounded.
+cdef double WIDE_RANGE = 150
 
 
 cdef enum:  # Kinds of excursion. All but the first are for mixed problems with constraints.
@@ -15,7 +17,7 @@ cdef enum:  # Kinds of excursion. All but the first are for mixed problems with 
 
 
 cdef enum Leg:
-    OPENING  # the continuous parameters, and then the integers
+    OPENING  # the continuous parameters with the wide integers, and then all the integers
     STEPPING
     SETTLING_FIRST  # the three parts of an excursion
     ADJUSTING
@@ -44,6 +46,7 @@ cdef class Mixed(Stage):
             kinds = 2 + (2 * n if n <= MOST_PAIRED else 0)
         self.n_turns = 2 * n * kinds if n <= MOST_SHIFTED else 0
         self.leg, self.turn = OPENING, 0
+        self.walk.loosen(WIDE_RANGE)
         return self.settle.begin(False) or self.go_on()
 
     cdef bint resume(self) except -1 nogil:
@@ -53,8 +56,12 @@ cdef class Mixed(Stage):
 
     cdef bint go_on(self) noexcept nogil:
         """Begin whatever follows the leg that has just ended."""
-        if self.leg in (OPENING, CLOSING):
-            self.leg = STEPPING if self.leg == OPENING else CONFIRMING
+        if self.leg == OPENING:
+            self.leg = STEPPING
+            self.walk.loosen(INFINITY)
+            return self.lattice.begin(-1)
+        if self.leg == CLOSING:
+            self.leg = CONFIRMING
             self.walk.return_to_best()
             return self.lattice.begin(-1)
         if self.leg == CONFIRMING and self.lattice.moves == 0:

@@ -39,7 +39,7 @@ cdef class QuasiNewton(Method):
     def __init__(self, Slopes slopes):
         cdef Py_ssize_t d = slopes.walk.d
         self.walk, self.slopes, self.line = slopes.walk, slopes, LineSearch(slopes)
-        self.inverse = DenseInverse(d) if d <= MOST_DENSE else LimitedInverse(d)
+        self.inverse = Inverse(d)
         self.step, self.change = self.doubles(d), self.doubles(d)
 
     cdef bint begin(self, bint remember, double enough) noexcept nogil:

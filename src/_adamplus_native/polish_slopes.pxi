@@ -38,7 +38,7 @@ cdef class Slopes(Scratch):
         for j in range(self.walk.d):
             x = self.walk.x[j]
             width = self.share * self.boost[j] * self.walk.size(j)
-            width = max(width, 2 * DBL_EPSILON * fabs(x)) if self.walk.movable[j] else 0
+            width = max(width, self.walk.grain(j, x)) if self.walk.movable[j] else 0
             width = min(width, (self.walk.high[j] - self.walk.low[j]) / 3)
             lower, upper = x - width, x + width
             self.width[j] = width

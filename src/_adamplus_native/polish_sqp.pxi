@@ -7,8 +7,6 @@ cdef double MOST_STIFFNESS = 1e9
 cdef double SUFFICIENT = 1e-2
 # Steps too small for the penalty function to judge, which are taken to end on the constraints.
 cdef Py_ssize_t MOST_BLIND_STEPS = 2
-# Where nothing is feasible, the least violation may well be at a point with no way back.
-cdef Py_ssize_t MOST_RETREATS = 16
 
 
 @cython.final
@@ -16,24 +14,21 @@ cdef class Sqp(Method):
     cdef Lagrangian model
     cdef double *weight  # of each constraint's excess in the penalty function
     cdef double *direction
-    cdef double *correction  # second order, for the bend of the constraints
     cdef double *step
     cdef double length, promised, noise
-    cdef Py_ssize_t blind_steps, trials, retreats
+    cdef Py_ssize_t blind_steps
     cdef bint has_step, has_model, is_blind
 
     def __init__(self, Slopes slopes):
         cdef Py_ssize_t d = slopes.walk.d
         self.walk, self.slopes, self.model = slopes.walk, slopes, Lagrangian(slopes)
-        self.direction, self.correction = self.doubles(d), self.doubles(d)
+        self.direction, self.weight = self.model.program.p, self.walk.limits.price
         self.step = self.doubles(d)
-        self.weight = self.walk.limits.price
 
     cdef bint begin(self, bint remember, double enough) noexcept nogil:
-        self.has_model = remember and self.model.emphasis == 1
-        if not self.has_model:
+        if not remember:
             self.model.stiffness = FIRST_STIFFNESS
-        self.model.emphasis, self.has_step, self.blind_steps, self.retreats = 1, False, 0, 0
+        self.has_model, self.has_step, self.blind_steps = remember, False, 0
         return self.slopes.ask()
 
     cdef bint is_held(self, Py_ssize_t j) noexcept nogil:
@@ -41,10 +36,10 @@ cdef class Sqp(Method):
 
     cdef bint trusts(self, Py_ssize_t j, double disagreement) noexcept nogil:
         """Against a constraint the slope holds a parameter, and no curvature is needed."""
-        cdef double slope = fabs(self.slopes.slope[j])
-        return self.is_blind and self.model.emphasis and disagreement * self.slopes.width[j] <= (
-            slope / 100 + 1e4 * self.walk.rounding() / self.slopes.width[j]
-        ) and dot(self.walk.d, self.slopes.slope, self.slopes.slope) > 0
+        cdef double width = self.slopes.width[j]
+        cdef double allowed = fabs(self.slopes.slope[j]) / 100 + 1e4 * self.walk.rounding() / width
+        cdef bint is_level = dot(self.walk.d, self.slopes.slope, self.slopes.slope) == 0
+        return self.is_blind and not is_level and disagreement * width <= allowed
 
     cdef bint resume(self) except -1 nogil:
         if self.walk.want == VALUES:
@@ -58,48 +53,29 @@ cdef class Sqp(Method):
         return self.propose()
 
     cdef double merit(self, const double *outputs) noexcept nogil:
-        return self.model.emphasis * outputs[0] + self.walk.limits.penalty(outputs)
+        return outputs[0] + self.walk.limits.penalty(outputs)
 
     cdef bint propose(self) except -1 nogil:
-        cdef bint gave_way = self.model.gives_way, was_lost = self.model.is_lost
         if not self.has_model:
             self.model.restart()
             clear(self.walk.n_outputs, self.weight)
         if not self.model.solve():
             return False
-        if self.has_step and self.model.is_lost and not was_lost and self.retreats < MOST_RETREATS:
-            return self.retreat()
-        if self.has_model and gave_way and not self.model.gives_way:
-            self.has_model = False  # The capped multipliers have misled it.
-            return self.propose()
         self.has_model = True
-        assign(self.walk.d, self.direction, self.model.program.p)
-        clear(self.walk.d, self.correction)
         self.assess()
         self.is_blind = (
             self.promised <= VISIBLE * self.noise
             or self.slopes.widths_in(self.direction) < SHORTEST_STEP
         )
         self.blind_steps += self.is_blind
-        self.trials = 0
         return self.blind_steps <= MOST_BLIND_STEPS and self.try_length(1) or self.stall()
-
-    cdef bint retreat(self) noexcept nogil:
-        """Halve a step that has led to where a broken constraint shows no way back."""
-        cdef Py_ssize_t j
-        for j in range(self.walk.d):
-            self.step[j] /= 2
-            self.walk.x[j] = self.walk.inside(j, self.walk.x[j] - self.step[j])
-        self.retreats += 1
-        self.has_model = self.model.is_lost = False
-        return self.slopes.ask()
 
     cdef void assess(self) noexcept nogil:
         """Set the weights by Powell's rule, and the fall of the merit that the step promises."""
         cdef Py_ssize_t k, d = self.walk.d
         cdef double needed, value, change
-        self.promised = -self.model.emphasis * dot(d, self.slopes.slope, self.direction)
-        self.noise = self.model.emphasis * self.walk.rounding()
+        self.promised = -dot(d, self.slopes.slope, self.direction)
+        self.noise = self.walk.rounding()
         for k in range(1, self.walk.n_outputs):
             needed = min(1.5 * fabs(self.model.multiplier[k]), self.model.price(k))
             self.weight[k] = max(needed, (self.weight[k] + needed) / 2)
@@ -114,17 +90,16 @@ cdef class Sqp(Method):
         cdef double x, move
         cdef bint is_new = False
         for j in range(self.walk.d):
-            x, move = self.walk.x[j], length * (self.direction[j] + length * self.correction[j])
+            x, move = self.walk.x[j], length * self.direction[j]
             self.walk.trial[j] = self.walk.inside(j, x + move)
             if move == self.walk.low[j] - x or move == self.walk.high[j] - x:  # Land on it exactly.
                 self.walk.trial[j] = self.walk.inside(j, x + 2 * move)
             self.step[j] = self.walk.trial[j] - x
             is_new |= self.step[j] != 0
         self.length = length
-        self.trials += 1
         return is_new and self.walk.ask(VALUES)
 
-    cdef bint judge(self) except -1 nogil:
+    cdef bint judge(self) noexcept nogil:
         cdef double fall = self.merit(self.walk.value) - self.merit(self.walk.tried)
         cdef double expected = self.length * self.promised
         if self.is_blind:
@@ -137,25 +112,10 @@ cdef class Sqp(Method):
             self.walk.accept()
             self.has_step = True
             return self.slopes.ask()
-        if self.trials == 1 and isfinite(fall) and self.bend():
-            return self.try_length(1) or self.stall()
         if expected <= VISIBLE * self.noise or self.slopes.widths_in(self.step) < SHORTEST_RETRY:
             return self.stall()
         cdef double factor = expected / (2 * (expected - fall)) if isfinite(fall) else 0.25
         return self.try_length(self.length * clip(factor, 0.1, 0.5)) or self.stall()
-
-    cdef bint bend(self) except -1 nogil:
-        """Curve the path along the constraints, if it was they that spoilt the step."""
-        cdef Py_ssize_t j
-        if self.walk.limits.penalty(self.walk.tried) <= SUFFICIENT * self.promised:
-            return False
-        self.model.correct(self.step)
-        for j in range(self.walk.d):
-            self.correction[j] = self.model.program.p[j] - self.direction[j]
-        if self.slopes.widths_in(self.correction) < self.slopes.widths_in(self.direction):
-            return True
-        clear(self.walk.d, self.correction)
-        return False
 
     cdef bint is_outside(self) noexcept nogil:
         """Whether a constraint that these parameters affect is broken by more than its rounding."""
@@ -169,16 +129,10 @@ cdef class Sqp(Method):
         return False
 
     cdef bint stall(self) noexcept nogil:
-        """No step is of use. Try each remedy in turn, with feasibility alone as the last."""
-        cdef bint outside = self.is_outside()
-        if self.model.emphasis == 0:
-            if not outside or self.model.is_fresh or self.is_blind:
-                return False
-        elif outside and self.model.gives_way and self.model.stiffness < MOST_STIFFNESS:
+        """No step is of use. Start afresh if a higher cap or a new estimate might find one."""
+        if self.model.gives_way and self.model.stiffness < MOST_STIFFNESS and self.is_outside():
             self.model.stiffness *= 1e3
         elif self.model.is_fresh or self.is_blind or self.slopes.widths_in(self.direction) < 1:
-            if not outside:
-                return False
-            self.model.emphasis = 0
+            return False
         self.has_model, self.has_step, self.blind_steps = False, False, 0
         return self.slopes.ask()

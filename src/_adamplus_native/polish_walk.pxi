@@ -19,7 +19,7 @@ cdef class Walk(Scratch):
     cdef const double *scale
     cdef const double *output_scale
     cdef double *start
-    cdef bint *movable  # continuous, and not pinned
+    cdef bint *movable  # by the methods that follow slopes
     cdef Py_ssize_t n_movable
     cdef Limits limits
     cdef Brake brake
@@ -52,17 +52,26 @@ cdef class Walk(Scratch):
         self.gram = self.doubles(d * d * has_gram)
 
     cdef void begin(self, double *best_x, double *best) noexcept nogil:
-        cdef Py_ssize_t j
-        self.best_x, self.best, self.bottomless, self.n_movable = best_x, best, False, 0
+        self.best_x, self.best, self.bottomless = best_x, best, False
         assign(self.d, self.start, best_x)
         self.limits.begin()
         self.return_to_best()
+        self.loosen(INFINITY)
+
+    cdef void loosen(self, double wide) noexcept nogil:
+        """Make the continuous parameters movable, and the integers with a range above `wide`."""
+        cdef Py_ssize_t j
+        self.n_movable = 0
         for j in range(self.d):
-            self.movable[j] = not self.integer[j] and self.low[j] < self.high[j]
+            self.movable[j] = self.high[j] - self.low[j] > (wide if self.integer[j] else 0)
             self.n_movable += self.movable[j]
 
     cdef inline double inside(self, Py_ssize_t j, double x) noexcept nogil:
-        return clip(x, self.low[j], self.high[j])
+        return clip(rint(x) if self.integer[j] else x, self.low[j], self.high[j])
+
+    cdef inline double grain(self, Py_ssize_t j, double x) noexcept nogil:
+        """The least move that is sure to change a parameter."""
+        return max(2 * DBL_EPSILON * fabs(x), self.integer[j])
 
     cdef inline double reach(self, Py_ssize_t j) noexcept nogil:
         """The scale of a parameter, which grows as it travels along an open side."""
@@ -93,6 +102,15 @@ cdef class Walk(Scratch):
     cdef inline bint ask_here(self, Want want) noexcept nogil:
         assign(self.d, self.trial, self.x)
         return self.ask(want)
+
+    cdef bint asks_for_numbers(self) noexcept nogil:
+        """Whether the request is free of the overflow that extreme values can cause."""
+        cdef Py_ssize_t j
+        cdef bint finite = True
+        for j in range(self.d):
+            finite &= isfinite(self.trial[j])
+            finite &= self.want == VALUES or isfinite(self.upper[j] - self.lower[j])
+        return finite
 
     cdef inline void accept(self) noexcept nogil:
         assign(self.d, self.x, self.trial)
