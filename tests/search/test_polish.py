@@ -1,0 +1,187 @@
+"""The polish alone: one start, and no Adam step before it."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from kinds import KINDS, rosenbrock, solve
+from scipy import optimize
+
+pytestmark = pytest.mark.kernel
+every_kind = pytest.mark.parametrize("kind", KINDS)
+seeds = st.integers(0, 2**32 - 1)
+
+
+def polish(kind, fun, start, bounds=None, **options):
+    return solve(kind, fun, bounds, x0=[start], maxiter=0, **options)
+
+
+def stretched(rng, d, condition):
+    """A matrix with singular values from 1 to `condition`, along random axes."""
+    axes = np.linalg.qr(rng.standard_normal((d, d)))[0]
+    return np.geomspace(1, condition, d)[:, None] * axes
+
+
+def quadratic(matrix, centre):
+    return lambda x: ((matrix @ (x.T - centre).T) ** 2).sum(axis=0)
+
+
+def as_general(fun):
+    """The same minima, in a form that is no sum of squares."""
+    return lambda x: fun(x) - 1e-300 * x[0]
+
+
+both_forms = pytest.mark.parametrize("form", [lambda f: f, as_general], ids=["squares", "general"])
+
+
+@every_kind
+@both_forms
+def test_rosenbrock(kind, form):
+    result = polish(kind, form(rosenbrock), [-1.2, 1])
+    assert result.success
+    np.testing.assert_allclose(result.x, 1, atol=1e-6)
+    assert result.nfev < 1500
+
+
+@both_forms
+@given(seed=seeds, d=st.integers(1, 12))
+def test_bounded_least_squares_match_scipy(form, seed, d):
+    rng = np.random.default_rng(seed)
+    matrix, centre = stretched(rng, d, 100), rng.uniform(-2, 2, d)
+    expected = optimize.lsq_linear(matrix, matrix @ centre, (-1, 1), "bvls", tol=1e-14).x
+    result = polish("jit", form(quadratic(matrix, centre)), rng.uniform(-1, 1, d), [(-1, 1)] * d)
+    assert result.success
+    np.testing.assert_allclose(result.x, expected, atol=1e-5)
+
+
+@both_forms
+@pytest.mark.parametrize("kind", ["point", "jit"])
+def test_parameters_of_very_different_sizes(kind, form):
+    units = np.array([1e-8, 1, 1e9])
+    result = polish(kind, form(lambda x: rosenbrock(x / units)), 3 * units)
+    np.testing.assert_allclose(result.x / units, 1, atol=1e-5)
+
+
+@both_forms
+def test_a_narrow_valley(form):
+    matrix, centre = stretched(np.random.default_rng(0), 6, 1e5), np.arange(1.0, 7)
+    result = polish("jit", form(quadratic(matrix, centre)), np.full(6, 5.0))
+    np.testing.assert_allclose(result.x, centre, atol=1e-5)
+
+
+@every_kind
+@pytest.mark.parametrize(
+    ("fun", "start", "least"),
+    [
+        pytest.param(lambda x: x[0] * x[1] + (x**4).sum(axis=0) / 4, [0, 0], -0.5, id="saddle"),
+        pytest.param(lambda x: (x[0] * x[1] - 1) ** 2, [0, 0], 0, id="saddle of squares"),
+        pytest.param(lambda x: abs(x[0] - 1) + 3 * abs(x[1] + 2), [3, 3], 0, id="kink"),
+        pytest.param(lambda x: 9 * abs(x[0] - x[1]) + (x[0] - 1) ** 2, [3, 2], 0, id="crease"),
+        pytest.param(lambda x: (np.floor(40 * x) ** 2).sum(axis=0), [0.41, 0.31], 0, id="steps"),
+        pytest.param(lambda x: 1e9 + ((x - 1) ** 2).sum(axis=0), [3, 0], 1e9, id="offset"),
+    ],
+)
+def test_where_a_slope_misleads(kind, fun, start, least):
+    result = polish(kind, fun, start, [(-5, 5)] * 2)
+    assert result.success
+    assert result.fun == pytest.approx(least, abs=1e-6)
+
+
+@given(seed=seeds, kind=st.sampled_from(["point", "vectorized"]), constrained=st.booleans())
+def test_no_call_leaves_the_box_and_no_point_gets_worse(seed, kind, constrained):
+    rng = np.random.default_rng(seed)
+    d = rng.integers(1, 5)
+    whole, widths = rng.random(d) < 0.3, rng.choice([0, 1e-9, 1, 1e3], d)
+    low = np.rint(rng.uniform(-9, 9, d)) + 0.1 * ~whole
+    high = low + np.where(whole, np.ceil(widths), widths)
+    start = np.where(whole, low, low + (high - low) * rng.choice([0, 0.3, 1], d))
+    weights, hole = rng.standard_normal((3, d)), rng.choice([np.nan, np.inf, 5])
+
+    def rough(x):
+        assert np.all((low <= x.T) & (high >= x.T))
+        assert np.all(x[whole] % 1 == 0)
+        a, b, c = weights @ (x.T - start).T
+        return np.where(c > 0.5, hole, np.sin(5 * a) + abs(b - 1) + np.floor(c))
+
+    limit = optimize.LinearConstraint(weights[0], ub=weights[0] @ start + 0.1)
+    options = {"integrality": whole, "constraints": [limit] * constrained, "maxfev": 3000}
+    result = polish(kind, rough, start, np.column_stack([low, high]), **options)
+    assert result.fun <= rough(start)
+    assert result.fun == pytest.approx(rough(result.x), rel=1e-12, abs=1e-12)
+    assert result.nfev <= 3000
+
+
+def test_a_polish_that_is_cut_short_claims_no_success():
+    result = polish("point", rosenbrock, [-1.2, 1], maxfev=60)
+    assert not result.success
+    assert result.fun < rosenbrock(np.array([-1.2, 1]))
+
+
+@every_kind
+def test_integers_of_a_wide_range(kind):
+    def fun(x):
+        return (x[0] - 123_456_789_012) ** 2 + abs(x[1] + 987_654_321)
+
+    result = polish(kind, fun, [0, 0], [(-1e12, 1e12)] * 2, integrality=[True, True])
+    assert result.x.tolist() == [123_456_789_012, -987_654_321]
+    assert result.nfev < 5000
+
+
+def test_an_integer_crosses_a_plateau():
+    result = polish("jit", lambda x: abs(x[0] // 100 - 7), [50], [(0, 1e4)], integrality=[True])
+    assert result.fun == 0
+
+
+def test_integers_follow_a_diagonal_valley():
+    def fun(x):
+        return 1e4 * (x[0] - x[1]) ** 2 + (x[0] + x[1] - 2e5) ** 2 / 1e4
+
+    result = polish("jit", fun, [0, 0], [(0, 1e6)] * 2, integrality=[True, True])
+    assert result.x.tolist() == [1e5, 1e5]
+
+
+def test_a_continuous_parameter_follows_an_integer():
+    def fun(x):
+        return 100 * (x[1] - 0.37 * x[0]) ** 2 + (x[0] - 41.2) ** 2 / 100
+
+    result = polish("jit", fun, [0, 0], [(0, 99)] * 2, integrality=[True, False])
+    np.testing.assert_allclose(result.x, [41, 0.37 * 41])
+
+
+@given(seed=seeds, d=st.integers(1, 6))
+def test_no_neighbour_of_the_integers_is_better(seed, d):
+    rng = np.random.default_rng(seed)
+    fun = quadratic(stretched(rng, d, 30), rng.uniform(-1e4, 1e4, d))
+    result = polish("jit", fun, np.zeros(d), [(-1e6, 1e6)] * d, integrality=[True] * d)
+    assert result.success
+    for way, unit in itertools.product([-1, 1], np.eye(d)):
+        assert fun(result.x + way * unit) >= result.fun
+
+
+@pytest.mark.parametrize("kind", ["vectorized", "jit"])
+def test_many_parameters(kind):
+    target = np.sin(np.arange(300))
+
+    def fun(x):
+        error = (x.T - target).T
+        return (error**2).sum(axis=0) + 10 * (np.diff(error, axis=0) ** 2).sum(axis=0)
+
+    result = polish(kind, fun, np.zeros(300), [(-1, 1)] * 300)
+    assert result.success
+    np.testing.assert_allclose(result.x, target, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["point", "jit"])
+def test_a_fit_matches_least_squares(kind):
+    t = np.linspace(0, 4, 60)
+    y = 5 * np.exp(-1.3 * t) + 2 + np.random.default_rng(0).normal(0, 0.05, 60)
+
+    def residuals(b):
+        return b[0] * np.exp(-b[1] * t) + b[2] - y
+
+    expected = optimize.least_squares(residuals, [5, 1, 2], xtol=1e-14, ftol=1e-14, gtol=1e-14).x
+    result = polish(kind, lambda b: np.sum(residuals(b) ** 2), [1, 3, 1])
+    assert result.success
+    np.testing.assert_allclose(result.x, expected, rtol=1e-6)
