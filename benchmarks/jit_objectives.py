@@ -153,8 +153,8 @@ SPARSE = [
 
 # Every term depends on every parameter.
 DENSE = [
-    Case(peak_fit, peak_fit_loop, 4, 4),
-    Case(wave_fit, wave_fit_loop, 5, 4),
+    Case(peak_fit, peak_fit_loop, 4, 4, len(SHORT)),
+    Case(wave_fit, wave_fit_loop, 5, 4, len(LONG)),
     Case(rotated_rastrigin, rotated_rastrigin_loop, 30, 5),
     Case(rotated_ellipsoid, rotated_ellipsoid_loop, 30, 5),
 ]

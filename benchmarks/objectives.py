@@ -55,9 +55,10 @@ class Case(NamedTuple):
     loop: Callable
     d: int
     limit: float  # The box is [-limit, limit] on every side.
+    n_data: int = 0  # the points that it fits
 
     def __str__(self):
-        return f"{self.fun.__name__.title()}, d = {self.d}"
+        return f"{self.fun.__name__.replace('_', ' ').capitalize()}, d = {self.d}"
 
     @property
     def bounds(self):
