@@ -1,7 +1,6 @@
 # The one loop: a tile of seeds is loaded, takes its steps in cache, and is stored again.
 
-from libc.math cimport INFINITY, NAN
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 
 # The values of `Status` that a descent gives.
@@ -123,16 +122,20 @@ cdef class Descent:
                     self.store(0, self.lanes, t)
 
     cdef int visit(self, Want want, real spread) except -1 nogil:
-        """Evaluate the stencil, and keep the best of its points."""
-        cdef Py_ssize_t j, n = padded(self.lanes)
+        """Evaluate the stencil, and keep the best of its points and the slopes."""
+        cdef Py_ssize_t j, n = padded(self.lanes), n_probed = self.d if want == CHANGES else 0
         for j in range(self.d):
             self.place_probes(n, j, spread)
         self.evaluator.evaluate(self.lanes, want)
         memcpy(self.value, &self.evaluator.value[0, 0], n * sizeof(real))
-        if self.penalty is None:
-            self.choose_lowest(n, self.d if want == CHANGES else 0)
-        else:
+        if self.penalty is not None:
             self.penalty.choose(self.lanes, want, self.best_value, self.choice)
+            if want == CHANGES:
+                self.penalty.add(self.lanes)
+        if not self.read_probes(n, n_probed, True):
+            self.read_probes(n, n_probed, False)
+        if self.penalty is None:
+            keep_lowest(n, self.best_value, self.choice, self.value, self.peak, self.spare)
         for j in range(self.d):
             copy_chosen(
                 n, &self.best_x[j, 0], self.choice, &self.evaluator.point[j, 0],
@@ -144,51 +147,45 @@ cdef class Descent:
         cdef real *x = &self.x[j, 0]
         cdef real *low = &self.low[j, 0]
         cdef real *high = &self.high[j, 0]
+        cdef real *scale = &self.scale[j, 0]
+        cdef real *point = &self.evaluator.point[j, 0]
         cdef real *lower = &self.evaluator.lower[j, 0]
         cdef real *upper = &self.evaluator.upper[j, 0]
         if self.fd_step.shape[0]:
-            fixed_probes(n, lower, upper, x, self.fd_step[j])
+            fixed_probes(n, point, lower, upper, x, low, high, self.fd_step[j])
         elif self.lr.shape[0]:
-            narrow_probes(n, lower, upper, x, low, high, &self.scale[j, 0], spread)
+            narrow_probes(n, point, lower, upper, x, low, high, scale, spread)
         else:
-            scaled_probes(n, lower, upper, x, &self.scale[j, 0], self.growth_of(j), spread)
-        fit_probes(n, &self.evaluator.point[j, 0], lower, upper, x, low, high, self.integer[j])
+            scaled_probes(n, point, lower, upper, x, low, high, scale, self.growth_of(j), spread)
+        if self.integer[j]:
+            round_probes(n, point, lower, upper, low, high)
 
     cdef inline real *growth_of(self, Py_ssize_t j) noexcept nogil:
         return &self.growth[j, 0] if self.warped[j] else NULL
 
-    cdef void choose_lowest(self, Py_ssize_t n, Py_ssize_t n_probed) noexcept nogil:
-        cdef Py_ssize_t i, j
-        cdef real *restrict lowest = self.peak
-        cdef real *restrict choice = self.choice
-        cdef real *restrict best = self.best_value
-        cdef const real *value = self.value
-        cdef real candidate, none = NAN
-        cdef bint better
-        for i in range(n):
-            lowest[i] = choice[i] = 0
+    cdef bint read_probes(self, Py_ssize_t n, Py_ssize_t n_probed, bint plain) noexcept nogil:
+        """Find the slopes, the lowest change (`peak`) and its label (`spare`). `plain` may fail."""
+        cdef Py_ssize_t j
+        memset(self.peak, 0, n * sizeof(real))
+        memset(self.spare, 0, n * sizeof(real))
         for j in range(n_probed):
-            find_lowest(
-                n, lowest, choice, &self.evaluator.down[0, j, 0], &self.evaluator.up[0, j, 0], j + 1
-            )
-        for i in range(n):
-            candidate = value[i] + lowest[i]
-            # A tie goes to the later point, the closer one where values have run out of digits.
-            better = (candidate <= best[i]) & is_finite(candidate)
-            best[i] = candidate if better else best[i]
-            choice[i] = choice[i] if better else none
+            if not plain:
+                read_any_probes(
+                    n, &self.slope[j, 0], self.peak, self.spare, &self.evaluator.point[j, 0],
+                    &self.evaluator.lower[j, 0], &self.evaluator.upper[j, 0],
+                    &self.evaluator.down[0, j, 0], &self.evaluator.up[0, j, 0], j + 1,
+                )
+            elif not read_plain_probes(
+                n, &self.slope[j, 0], self.peak, self.spare,
+                &self.evaluator.lower[j, 0], &self.evaluator.upper[j, 0],
+                &self.evaluator.down[0, j, 0], &self.evaluator.up[0, j, 0], j + 1,
+            ):
+                return False
+        return True
 
     cdef void take_step(self, Py_ssize_t t, Step step, real rate, bint may_stop) noexcept nogil:
         cdef Py_ssize_t j, n = padded(self.lanes)
         cdef real *steps = self.peak
-        if self.penalty is not None:
-            self.penalty.add(self.lanes)
-        for j in range(self.d):
-            find_slopes(
-                n, &self.slope[j, 0], &self.evaluator.point[j, 0], &self.evaluator.lower[j, 0],
-                &self.evaluator.upper[j, 0], &self.evaluator.down[0, j, 0],
-                &self.evaluator.up[0, j, 0],
-            )
         if may_stop:
             self.measure_steepness(n)
         if self.any_lost_or_level(may_stop):

@@ -1,10 +1,14 @@
 # The arithmetic of a step. Each loop runs over the lanes of one parameter, and vectorises.
 
+from libc.math cimport NAN
+
 from _adamplus_native.rule cimport Section, Step, adam_step, filter_step
-from _adamplus_native.scalar cimport clip, epsilon, is_finite, magnitude, nearest_whole, pick
+from _adamplus_native.scalar cimport (
+    clip, epsilon, is_finite, magnitude, nearest_whole, pick, signed_as
+)
 
 
-# Choosing the probes. `lower` and `upper` first get the wish, and `fit_probes` makes it legal.
+# Choosing the probes.
 
 cdef inline real moved(real x, real fraction, real scale, real growth) noexcept nogil:
     """Move by a fraction of `scale + growth * |x|`. Out and back by one fraction returns to `x`.
@@ -16,90 +20,69 @@ cdef inline real moved(real x, real fraction, real scale, real growth) noexcept 
     return x + fraction * (scale + growth * magnitude(x)) / (inward if fraction * x < 0 else one)
 
 
+cdef inline real probe(real x, real step, real bound, bint upward) noexcept nogil:
+    """A step from `x`, long enough to leave it, that stops at the bound."""
+    step = max(step, (epsilon(x) + epsilon(x)) * magnitude(x))
+    return min(x + step, bound) if upward else max(x - step, bound)
+
+
 cdef inline void fixed_probes(
-    Py_ssize_t n, real *restrict lower, real *restrict upper, const real *x, real step
+    Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
+    const real *x, const real *low, const real *high, real step,
 ) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        lower[i], upper[i] = x[i] - step, x[i] + step
+        point[i] = x[i]
+        lower[i], upper[i] = probe(x[i], step, low[i], False), probe(x[i], step, high[i], True)
 
 
 cdef inline void narrow_probes(
-    Py_ssize_t n, real *restrict lower, real *restrict upper, const real *x,
-    const real *low, const real *high, const real *scale, real spread,
+    Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
+    const real *x, const real *low, const real *high, const real *scale, real spread,
 ) noexcept nogil:
     """A step relative to `x`, as a derivative wants, and to the scale where `x` nears 0."""
     cdef Py_ssize_t i
     cdef real step, one = 1
     for i in range(n):
-        step = spread * clip(magnitude(x[i]), min(scale[i], one), high[i] - low[i])
-        lower[i], upper[i] = x[i] - step, x[i] + step
+        point[i], step = x[i], spread * clip(magnitude(x[i]), min(scale[i], one), high[i] - low[i])
+        lower[i], upper[i] = probe(x[i], step, low[i], False), probe(x[i], step, high[i], True)
 
 
 cdef inline void scaled_probes(
-    Py_ssize_t n, real *restrict lower, real *restrict upper, const real *x,
-    const real *scale, const real *growth, real spread,
+    Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
+    const real *x, const real *low, const real *high, const real *scale, const real *growth,
+    real spread,
 ) noexcept nogil:
+    """Where `moved` leads, with one division for both sides."""
     cdef Py_ssize_t i
+    cdef real step, inward, one = 1
     if growth == NULL:
         for i in range(n):
-            lower[i], upper[i] = x[i] - spread * scale[i], x[i] + spread * scale[i]
+            point[i], step = x[i], spread * scale[i]
+            lower[i], upper[i] = probe(x[i], step, low[i], False), probe(x[i], step, high[i], True)
     else:
         for i in range(n):
-            lower[i] = moved(x[i], -spread, scale[i], growth[i])
-            upper[i] = moved(x[i], spread, scale[i], growth[i])
+            point[i], step = x[i], spread * (scale[i] + growth[i] * magnitude(x[i]))
+            inward = step / (one + spread * growth[i])
+            lower[i] = probe(x[i], pick(x[i] > 0, inward, step), low[i], False)
+            upper[i] = probe(x[i], pick(x[i] < 0, inward, step), high[i], True)
 
 
-cdef inline void fit_probes(
+cdef inline void round_probes(
     Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
-    const real *x, const real *low, const real *high, bint integer,
+    const real *low, const real *high,
 ) noexcept nogil:
-    """Keep the probes apart from the point, whole if it is, and inside the bounds."""
+    """Make an integer's point whole, and its steps whole and at least 1."""
     cdef Py_ssize_t i
-    cdef real least, one = 1
-    if integer:
-        for i in range(n):
-            point[i] = nearest_whole(x[i])
-            lower[i] = max(point[i] - max(nearest_whole(x[i] - lower[i]), one), low[i])
-            upper[i] = min(point[i] + max(nearest_whole(upper[i] - x[i]), one), high[i])
-    else:
-        for i in range(n):
-            point[i] = x[i]
-            least = (epsilon(one) + epsilon(one)) * magnitude(x[i])  # else x + step may equal x
-            lower[i] = max(min(lower[i], x[i] - least), low[i])
-            upper[i] = min(max(upper[i], x[i] + least), high[i])
-
-
-# The best point. Of a lane's points, `choice` is 0 for the centre, -(j + 1) and j + 1 for the
-# lower and upper probe of parameter j, and NaN for none.
-
-cdef inline void find_lowest(
-    Py_ssize_t n, real *restrict lowest, real *restrict choice,
-    const real *down, const real *up, real label,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef real below, above, change, zero = 0
+    cdef real x, one = 1
     for i in range(n):
-        below, above = pick(is_finite(down[i]), down[i], zero), pick(is_finite(up[i]), up[i], zero)
-        change = min(below, above)
-        choice[i] = pick(change < lowest[i], pick(change == below, -label, label), choice[i])
-        lowest[i] = min(lowest[i], change)
+        x, point[i] = point[i], nearest_whole(point[i])
+        lower[i] = max(point[i] - max(nearest_whole(x - lower[i]), one), low[i])
+        upper[i] = min(point[i] + max(nearest_whole(upper[i] - x), one), high[i])
 
 
-cdef inline void copy_chosen(
-    Py_ssize_t n, real *restrict best, const real *choice,
-    const real *point, const real *lower, const real *upper, real label,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef real chosen, below, above, kept
-    for i in range(n):
-        chosen, below, above, kept = point[i], lower[i], upper[i], best[i]
-        chosen = below if choice[i] == -label else chosen
-        chosen = above if choice[i] == label else chosen
-        best[i] = chosen if choice[i] == choice[i] else kept
-
-
-# The gradient.
+# The slopes and the best point. Of a lane's points, `choice` is 0 for the centre, -(j + 1) and
+# j + 1 for the lower and upper probe of parameter j, and NaN for none.
 
 cdef inline real steepest_slope() noexcept nogil:
     return 1e18 if sizeof(real) == 4 else 1e150  # whose square is finite
@@ -109,29 +92,68 @@ cdef inline real capped(real slope) noexcept nogil:
     return clip(slope, -steepest_slope(), steepest_slope())
 
 
-cdef inline real slope_of(
-    real point, real lower, real upper, real down, real up
+cdef inline bint read_plain_probes(
+    Py_ssize_t n, real *restrict slope, real *restrict lowest, real *restrict choice,
+    const real *lower, const real *upper, const real *down, const real *up, real label,
 ) noexcept nogil:
-    """The difference over the step really taken. A probe with no finite value is left out."""
-    cdef real zero = 0
-    cdef real span = (upper if is_finite(up) else point) - (lower if is_finite(down) else point)
-    cdef real change = (up if is_finite(up) else zero) - (down if is_finite(down) else zero)
-    cdef real slope = capped(change / span)
-    return slope if span > zero else zero
-
-
-cdef inline void find_slopes(
-    Py_ssize_t n, real *restrict slope,
-    const real *point, const real *lower, const real *upper, const real *down, const real *up,
-) noexcept nogil:
+    """As `read_any_probes`, and whether that is so: it is where all slopes are moderate."""
     cdef Py_ssize_t i
+    cdef real rise, change, least, chosen, side
     cdef int odd = 0
     for i in range(n):
-        slope[i] = (up[i] - down[i]) / (upper[i] - lower[i])
-        odd |= not magnitude(slope[i]) <= steepest_slope()
-    for i in range(n if odd else 0):
-        slope[i] = slope_of(point[i], lower[i], upper[i], down[i], up[i])
+        rise, change, least, chosen = up[i] - down[i], min(down[i], up[i]), lowest[i], choice[i]
+        slope[i], side = rise / (upper[i] - lower[i]), -signed_as(label, rise)
+        odd |= -<int>(not magnitude(slope[i]) <= steepest_slope())
+        lowest[i], choice[i] = min(least, change), pick(change < least, side, chosen)
+    return not odd
 
+
+cdef inline void read_any_probes(
+    Py_ssize_t n, real *restrict slope, real *restrict lowest, real *restrict choice,
+    const real *point, const real *lower, const real *upper, const real *down, const real *up,
+    real label,
+) noexcept nogil:
+    """The difference over the step really taken, and the lowest change so far.
+
+    A probe with no finite value is left out.
+    """
+    cdef Py_ssize_t i
+    cdef real below, above, span, change, zero = 0
+    for i in range(n):
+        below, above = pick(is_finite(down[i]), down[i], zero), pick(is_finite(up[i]), up[i], zero)
+        span = pick(is_finite(up[i]), upper[i], point[i])
+        span -= pick(is_finite(down[i]), lower[i], point[i])
+        slope[i], change = pick(span > 0, capped((above - below) / span), zero), min(below, above)
+        choice[i] = pick(change < lowest[i], -signed_as(label, above - below), choice[i])
+        lowest[i] = min(lowest[i], change)
+
+
+cdef inline void keep_lowest(
+    Py_ssize_t n, real *restrict best, real *restrict choice,
+    const real *value, const real *lowest, const real *label,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real candidate, none = NAN
+    cdef bint better
+    for i in range(n):
+        candidate = value[i] + lowest[i]
+        # A tie goes to the later point, the closer one where values have run out of digits.
+        better = (candidate <= best[i]) & is_finite(candidate)
+        best[i], choice[i] = pick(better, candidate, best[i]), pick(better, label[i], none)
+
+
+cdef inline void copy_chosen(
+    Py_ssize_t n, real *restrict best, const real *choice,
+    const real *point, const real *lower, const real *upper, real label,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef real chosen
+    for i in range(n):
+        chosen = pick(choice[i] == -label, lower[i], pick(choice[i] == label, upper[i], point[i]))
+        best[i] = pick(choice[i] == choice[i], chosen, best[i])
+
+
+# Stopping, and the scale of the slopes.
 
 cdef inline void find_steepest(
     Py_ssize_t n, real *restrict steepest, const real *slope, const real *rounding,

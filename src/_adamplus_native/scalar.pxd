@@ -15,6 +15,10 @@ cdef inline floating magnitude(floating a) noexcept nogil:
     return math.fabsf(a) if sizeof(floating) == 4 else math.fabs(a)
 
 
+cdef inline floating signed_as(floating a, floating b) noexcept nogil:
+    return math.copysignf(a, b) if sizeof(floating) == 4 else math.copysign(a, b)
+
+
 cdef inline floating root(floating a) noexcept nogil:
     return math.sqrtf(a) if sizeof(floating) == 4 else math.sqrt(a)
 
