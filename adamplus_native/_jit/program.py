@@ -1,7 +1,6 @@
 """From a recorded graph to the code that an `Interpreter` runs, in either precision."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +16,14 @@ from .tape import Tape
 # Past this many products, the Gram matrix costs more to compile and to factor than it saves.
 _LARGEST_GRAM = 1 << 20
 
+_LEAST, _MOST = 1.2e-38, 3.4e38  # float32's range
+
 # Rough nanoseconds per lane of an instruction.
 _COSTS = np.full(len(Op), 0.05)
 _COSTS[[Op.DIVIDE, Op.SQRT]] = 0.1
-_COSTS[[Op.EXP, Op.SIN, Op.COS]] = 0.2
-_COSTS[Op.CALL] = 2
+_COSTS[[Op.EXP, Op.LOG, Op.SIN, Op.COS]] = 0.3
+_COSTS[Op.POWER] = 1
+_COSTS[Op.CALL] = 6
 
 
 class Program:
@@ -37,23 +39,24 @@ class Program:
         roots = [*outputs, fault]
         columns = roll_sums(tape.graph, roots)
         graph, roots = compiler.simplify(tape.graph, roots)
-        compiler.regroup_chains(graph, roots)
-        self._graph, (*self._outputs, self._fault) = compiler.simplify(graph, roots)
-        self._columns = {int(k): columns[int(k)] for k in self._leaves(Op.COLUMN)}
-        self._data = [int(entry) for entry in self._leaves(Op.DATUM)]
+        if compiler.regroup_chains(graph, roots):
+            graph, roots = compiler.simplify(graph, roots)
+        self._graph, (*self._outputs, self._fault) = graph, roots
+        self._columns = {int(k): columns[int(k)] for k in graph.leaf_values(Op.COLUMN)}
+        self._data = [int(entry) for entry in graph.leaf_values(Op.DATUM)]
 
-        self.values = self._schedule(self._graph, self._outputs, self._fault, [])
-        graph, squares, results, worst = self._expand()
-        self.changes = self._schedule(graph, results, worst, [])
+        self.values = self._schedule(self._graph, [], self._fault, [])
+        graph, squares, changes, worst = self._expand(for_gram=False)
+        self.changes = self._schedule(graph, changes, worst, [])
         size = compiler.gram_size(squares) + n_parameters**2
         self.sum_of_squares = bool(squares) and size <= _LARGEST_GRAM
 
     @cached_property
     def gram(self) -> tuple[Code, NDArray[np.intc]]:
         """Its code, and the flat place in the matrix of each row that follows the data."""
-        graph, squares, results, worst = self._expand()
+        graph, squares, changes, worst = self._expand(for_gram=True)
         places, entries = compiler.gram_entries(graph, squares, self.n_parameters)
-        return self._schedule(graph, results, worst, entries), np.array(places, np.intc)
+        return self._schedule(graph, changes, worst, entries), np.array(places, np.intc)
 
     @property
     def cost(self) -> float:
@@ -61,10 +64,9 @@ class Program:
 
     @property
     def fits_float32(self) -> bool:
-        constants = [column for column in self._columns.values() if column.dtype.kind == "f"]
-        sizes = np.abs(np.concatenate([self._leaves(Op.CONSTANT), *constants]))
-        sizes, limits = sizes[(sizes > 0) & (sizes < np.inf)], np.finfo(np.float32)
-        return bool(sizes.min() >= float(limits.tiny) and sizes.max() <= float(limits.max))
+        codes = [self.changes, *(loop.body for loop in self.changes.loops)]
+        constants = [code.scalars for code in codes]
+        return _fit_float32(np.concatenate([*constants, *self._columns.values()]))
 
     def columns(self, numbers: list[int], length: int, dtype: Precision) -> tuple[Reals, Indices]:
         """A loop's constant columns, and the places in a row of data of the others, if any."""
@@ -77,24 +79,28 @@ class Program:
                 (entries if from_data[k] else values)[k] = column
         return values, entries
 
-    def _leaves(self, op: Op) -> Any:
-        nodes = self._graph.view()
-        return nodes["value"][nodes["op"] == op.value]
-
-    def _expand(self) -> tuple[Graph, list[compiler.Square], list[int], int]:
+    def _expand(self, for_gram: bool) -> tuple[Graph, list[compiler.Square], list[int], int]:
         graph = Graph(self._graph.view())
         negative = {k for k, column in self._columns.items() if column.min() < 0}
         squares = compiler.find_squares(graph, self._outputs[0], negative) or []
         stencil = compiler.Stencil(graph, self.n_parameters)
-        changes, worst = stencil.expand(self._outputs, self._fault, squares)
-        return graph, squares, self._outputs + changes.ravel().tolist(), worst
+        return graph, squares, *stencil.expand(self._outputs, self._fault, squares, for_gram)
 
-    def _schedule(self, graph: Graph, results: list[int], fault: int, extra: list[int]) -> Code:
+    def _schedule(self, graph: Graph, changes: list[int], fault: int, extra: list[int]) -> Code:
+        """`changes` are those of both sides, of the upper one, or of none."""
         d, first_extra = self.n_parameters, self.fault_row + 1 + len(self._data)
-        rows = [*range(3 * d, 3 * d + len(results)), self.fault_row]
-        rows += range(first_extra, first_extra + len(extra))
-        outputs = [*results, fault, *extra]
+        rows = [
+            *range(3 * d, 3 * d + self.n_outputs),
+            *range(self.fault_row - len(changes), self.fault_row + bool(self.errors)),
+            *range(first_extra, first_extra + len(extra)),
+        ]
+        outputs = [*self._outputs, *changes, *[fault] * bool(self.errors), *extra]
         return compiler.schedule(graph, outputs, rows, d, self.fault_row + 1, self._data)
+
+
+def _fit_float32(constants: Reals) -> bool:
+    sizes = np.abs(constants)
+    return not np.any((sizes > 0) & (sizes < _LEAST) | (sizes > _MOST) & (sizes < np.inf))
 
 
 def _cost(code: Code) -> float:

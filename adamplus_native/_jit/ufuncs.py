@@ -15,6 +15,11 @@ from .traced import UFUNC_METHODS, Traced, apply, lift, wrap
 _HIGHEST_POWER = 32  # to be multiplied out. The rounding error grows with it.
 
 
+def _log_one_plus(a: Any) -> Any:
+    kept = (total := 1 + a) - 1
+    return np.where(kept == a, np.log(total), np.log(total) + (a - kept) / total)
+
+
 def _log_add_exp(a: Any, b: Any) -> Any:
     gap = np.where(a == b, 0, -abs(a - b))  # Equal infinities have no difference.
     return np.maximum(a, b) + np.log1p(np.exp(gap))
@@ -59,6 +64,7 @@ OPERATIONS: dict[str, Op | Callable[..., Any]] = {
     "floor": Op.FLOOR,
     "rint": Op.RINT,
     "exp": Op.EXP,
+    "log": Op.LOG,
     "sin": Op.SIN,
     "cos": Op.COS,
     "minimum": Op.MINIMUM,
@@ -94,6 +100,8 @@ OPERATIONS: dict[str, Op | Callable[..., Any]] = {
     "deg2rad": lambda a: a * (math.pi / 180),
     "degrees": lambda a: a * (180 / math.pi),
     "rad2deg": lambda a: a * (180 / math.pi),
+    "tan": lambda a: np.sin(a) / np.cos(a),
+    "log1p": _log_one_plus,
     "logaddexp": _log_add_exp,
     "expit": lambda a: 1 / (1 + np.exp(-a)),
     "log_expit": lambda a: np.minimum(a, 0) - np.log1p(np.exp(-abs(a))),
@@ -119,7 +127,7 @@ def _call(tape: Tape, ufunc: np.ufunc, *inputs: Any) -> Any:
     name = ufunc.__name__
     how = OPERATIONS.get(name)
     if how is None:
-        if name in ("power", "float_power") and not isinstance(inputs[1], Traced):
+        if name in ("power", "float_power"):
             return _power(lift(tape, inputs[0]), inputs[1])
         return apply(tape, Op.CALL, *inputs, value=tape.ufunc_number(ufunc))
     operands = [lift(tape, operand) for operand in inputs]
@@ -140,6 +148,8 @@ def _call(tape: Tape, ufunc: np.ufunc, *inputs: Any) -> Any:
 
 def _power(base: Traced, exponent: Any) -> Any:
     tape = base.tape
+    if isinstance(exponent, Traced):
+        return apply(tape, Op.POWER, base, exponent)
     if not isinstance(exponent, (int, float)):
         exponents = np.asarray(exponent)
         if exponents.dtype.kind not in "fiub":

@@ -44,10 +44,11 @@ cdef cnp.ndarray chain_terms(Graph graph, int n, int length):
 
 
 def regroup_chains(Graph graph, outputs):
-    """Redirect each chain to a shallow tree of loose links."""
+    """Redirect each chain to a shallow tree of loose links. Returns whether there was one."""
     cdef Py_ssize_t[::1] terms
     cdef int end, op, i, block, length
-    for end, op, terms in find_chains(graph, outputs, SHORTEST_CHAIN):
+    chains = find_chains(graph, outputs, SHORTEST_CHAIN)
+    for end, op, terms in chains:
         length = terms.shape[0]
         while length > 1:
             for i in range(length):
@@ -55,6 +56,7 @@ def regroup_chains(Graph graph, outputs):
                 terms[block] = graph.link(op, terms[block], terms[i]) if i % BLOCK else terms[i]
             length = (length + BLOCK - 1) // BLOCK
         graph.redirect(end, terms[0])
+    return bool(chains)
 
 
 def formulas(Graph graph):

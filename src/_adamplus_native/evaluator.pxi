@@ -42,10 +42,11 @@ cdef class Evaluator:
         value[k]   = f_k(point)
         down[k, j] = f_k(point + (lower[j] - point[j]) * e) - value[k]
         up[k, j]   = f_k(point + (upper[j] - point[j]) * e) - value[k]
-        gram[i, j] = sum(span_i * span_j), span_j = residuals(upper probe j) - residuals(lower)
+        gram[i, j] = sum(span_i * span_j), span_j = residuals(upper probe j) - residuals(point)
 
-    `gram` is filled for `j <= i`. An evaluator leaves its inputs as they are, and the caller may
-    overwrite the outputs. A lane's results never depend on its place or on the other lanes.
+    `gram` is filled for `j <= i`, in place of `down`, and for it `lower` must equal `point`. An
+    evaluator leaves its inputs as they are, and the caller may overwrite the outputs. A lane's
+    results never depend on its place or on the other lanes.
     Rows are padded to whole vectors, and both sides may compute on the padding.
     """
 

@@ -7,29 +7,34 @@ cdef enum:
     MINUS_ZERO = 3  # what can be added to any number, even -0.0, and leave it as it is
 
 
+cdef inline Instruction bare(int op, int out, int a) noexcept:
+    return Instruction(op, out, a, NONE, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+
+
 @cython.final
 cdef class Fuser:
     """Its instructions have nodes in place of rows."""
 
     cdef Node *nodes
     cdef int[::1] uses, places
-    cdef list scalars  # the value of each pair, or 0 for an invariant
+    cdef list scalars  # 0 for an invariant
     cdef dict invariant_places
 
     def __init__(self, Graph graph, outputs):
         self.nodes, self.uses = graph.nodes, graph.count_uses(outputs)
         self.places = integers(graph.size, NONE)
-        self.scalars, self.invariant_places = [1.0, 0.0], {}
+        self.scalars, self.invariant_places = [1.0, -1.0, 0.0, -0.0], {}
 
     cdef inline bint is_scalar(self, int n) noexcept:
         return self.nodes[n].op <= Op.INVARIANT
 
     cdef int place(self, int n) except -1:
         if self.places[n] == NONE:
-            self.places[n] = 2 * len(self.scalars)
+            self.places[n] = len(self.scalars)
             if self.nodes[n].op == Op.INVARIANT:
                 self.invariant_places[<int>self.nodes[n].value] = self.places[n]
-            self.scalars.append(self.nodes[n].value if self.nodes[n].op == Op.CONSTANT else 0.0)
+            value = self.nodes[n].value if self.nodes[n].op == Op.CONSTANT else 0.0
+            self.scalars += (value, -value)
         return self.places[n]
 
     cdef inline int foldable(self, int n) noexcept:
@@ -81,13 +86,17 @@ cdef class Fuser:
     cdef int fuse(self, int root, Instruction *step) except -1:
         cdef Node *node = &self.nodes[root]
         cdef int main = root, other
-        step[0] = Instruction(node.op, root, NONE, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+        step[0] = bare(node.op, root, NONE)
         if self.is_scalar(root):
             step.op, step.k = Op.FILL, self.place(root)
             return 0
-        if node.op == Op.SELECT or node.op == Op.CALL:
+        if node.op in (Op.SELECT, Op.POWER, Op.CALL):
             step.a, step.b, step.c = node.operands[0], node.operands[1], node.operands[2]
             step.k = <int>node.value
+            if node.op == Op.SELECT and self.foldable(step.a) in (Op.LESS, Op.LESS_EQUAL):
+                node = &self.nodes[step.a]
+                step.op = Op.IF_LESS if node.op == Op.LESS else Op.IF_LESS_EQUAL
+                step.a, step.e = node.operands[0], node.operands[1]
             return 0
         if node.op == Op.ADD or node.op == Op.SUBTRACT:
             other, main = node.operands[0], node.operands[1]
@@ -108,6 +117,8 @@ cdef class Fuser:
         cdef int op = self.nodes[n].op, a = self.nodes[n].operands[0], b = self.nodes[n].operands[1]
         cdef int inner = self.foldable(a), sign = 0
         cdef bint commutes = op in (Op.ADD, Op.MULTIPLY, Op.MINIMUM, Op.MAXIMUM, Op.EQUAL)
+        if op == Op.GROWTH:
+            return self.fuse_growth(&self.nodes[n], step)
         if op == Op.SQUARE and inner == Op.ADD and self.scalar_side(a) != NONE:
             inner, sign = Op.SUBTRACT, 1
         if op == Op.SQUARE and inner == Op.SUBTRACT:
@@ -127,8 +138,15 @@ cdef class Fuser:
         step.op, step.a, step.b = op, a, b
         return 0
 
+    cdef int fuse_growth(self, const Node *node, Instruction *step) except -1:
+        step.op, step.a, step.e = Op.GROWTH, node.operands[0], node.operands[1]
+        step.k, node = self.place(node.operands[2]), &self.nodes[step.a]
+        if node.op == Op.SUBTRACT and self.nodes[node.operands[0]].op == Op.PROBE:
+            step.a, step.b = node.operands[0], node.operands[1]
+        return 0
+
     cdef int fuse_total(self, int term, Instruction *step) except -1:
-        step[0] = Instruction(Op.TOTAL, NONE, term, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+        step[0] = bare(Op.TOTAL, NONE, term)
         if self.foldable(term) == Op.SQUARE:
             step.a = step.b = self.nodes[term].operands[0]
         elif self.foldable(term) == Op.MULTIPLY and self.scalar_side(term) == NONE:

@@ -42,9 +42,9 @@ cdef inline uint64_t node_hash(int op, int a, int b, int c, double value) noexce
     return mix(mix(seed, <uint64_t>a << 32 | <unsigned int>b), 0)
 
 
-cdef inline int[::1] integers(Py_ssize_t size, int value):
-    array = np.empty(size, np.intc)
-    array.fill(value)
+cdef inline int[::1] integers(cnp.npy_intp size, int value):
+    cdef int[::1] array = cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT, False)
+    array[:] = value
     return array
 
 
@@ -160,6 +160,10 @@ cdef class Graph:
     def constant_value(self, int n):
         """The number that a node stands for, or None if it is not a constant."""
         return self.nodes[n].value if self.nodes[n].op == Op.CONSTANT else None
+
+    def leaf_values(self, int op):
+        cdef int n
+        return [self.nodes[n].value for n in range(self.size) if self.nodes[n].op == op]
 
     def leaves(self, int op, values):
         """A leaf for each value, in their shape."""

@@ -1,5 +1,7 @@
 # The evaluator of a traced objective: compiled code, run by the machine on the tile's own rows.
 
+from array import array
+
 from libc.string cimport memcpy, memset
 
 from _adamplus_native.machine cimport PARTIAL_SUMS, Call, Instruction, Memory, execute, find_call
@@ -22,8 +24,7 @@ cdef class Routine:
     def __init__(self, code, program, real[:, ::1] rows):
         cdef DataLoop bound
         self.instructions, self.rows = code.instructions, rows
-        with np.errstate(over="ignore"):  # The search knows, from `fits_float32`.
-            self.scalars = code.scalars.astype(DTYPE)
+        self.scalars = array(DTYPE.char, code.scalars)
         self.calls = bytearray((len(program.ufuncs) + 1) * sizeof(Call))
         self.memory = Memory(
             &rows[0, 0], rows.shape[1], &self.scalars[0], NULL, <Call *>&self.calls[0]
@@ -73,8 +74,8 @@ cdef class DataLoop(Routine):
     def __init__(self, loop, program):
         super().__init__(loop.body, program, aligned_rows(loop.body.n_rows, CHUNK))
         self.start, self.length, self.problem = loop.start, loop.length, -1
-        self.sources, self.places = np.array([loop.sources, loop.places], np.intc)
-        self.targets = np.array(loop.targets, np.intc)
+        self.sources, self.places = array("i", loop.sources), array("i", loop.places)
+        self.targets = array("i", loop.targets)
         self.totals = np.empty((len(loop.targets), PARTIAL_SUMS))
         self.memory.totals = &self.totals[0, 0]
         self.columns, self.entries = program.columns(tuple(loop.body.inputs), self.length, DTYPE)
@@ -124,9 +125,10 @@ cdef class Interpreter(Evaluator):
     cdef const int[::1] entries, gram_places
     cdef Py_ssize_t[::1] loaded  # the problem whose data each lane holds
     cdef Py_ssize_t fault_row, unchecked
+    cdef bint may_fail
 
     def __init__(self, program, data, width):
-        self.fault_row = program.fault_row
+        self.fault_row, self.may_fail = program.fault_row, bool(program.errors)
         n_rows = max(program.values.n_rows, program.changes.n_rows)
         super().__init__(
             program.n_parameters,
@@ -136,8 +138,9 @@ cdef class Interpreter(Evaluator):
             n_rows - self.fault_row,
         )
         self.program, self.data = program, data
-        self.entries = np.array(program.values.inputs, np.intc)
-        self.loaded = np.full(self.width, -1, np.intp)
+        self.entries = array("i", program.values.inputs)
+        if self.entries.shape[0]:
+            self.loaded = np.full(self.width, -1, np.intp)
         self.for_values = Routine(program.values, program, self.rows)
         self.for_changes = Routine(program.changes, program, self.rows)
 
@@ -152,7 +155,7 @@ cdef class Interpreter(Evaluator):
         else:
             self.run_gram(lanes)
         self.nfev += lanes if want == VALUES else lanes * (2 * self.n_parameters + 1)
-        return self.check_faults(lanes)
+        return self.check_faults(lanes) if self.may_fail else 0
 
     cdef void load(self, Py_ssize_t lanes) noexcept nogil:
         cdef Py_ssize_t lane, i, width = self.width
@@ -177,7 +180,8 @@ cdef class Interpreter(Evaluator):
 
     cdef int run_gram(self, Py_ssize_t lanes) except -1 nogil:
         """This code is compiled when first needed, and so has rows of its own."""
-        cdef Py_ssize_t i, d = self.n_parameters, first_entry = self.fault_row + 1
+        cdef Py_ssize_t i, d = self.n_parameters, k = self.n_outputs
+        cdef Py_ssize_t first_entry = self.fault_row + 1
         if self.for_gram is None:
             with gil:
                 code, self.gram_places = self.program.gram
@@ -187,7 +191,8 @@ cdef class Interpreter(Evaluator):
         self.copy_rows(its, ours, 0, 3 * d, lanes)
         self.copy_rows(its, ours, first_entry, first_entry + self.entries.shape[0], lanes)
         self.for_gram.run(self, lanes)
-        self.copy_rows(ours, its, 3 * d, first_entry, lanes)
+        self.copy_rows(ours, its, 3 * d, 3 * d + k, lanes)
+        self.copy_rows(ours, its, self.fault_row - k * d, first_entry, lanes)
         for i in range(d):
             memset(&self.gram[i, 0, 0], 0, (i + 1) * self.width * sizeof(real))
         its += (first_entry + self.entries.shape[0]) * self.width

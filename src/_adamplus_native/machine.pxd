@@ -17,6 +17,7 @@ cpdef enum Op:
     SQRT
     FLOOR
     RINT
+    LOG
     EXP  # The machine's EXP, SIN and COS take the product of two operands.
     SIN
     COS
@@ -31,12 +32,17 @@ cpdef enum Op:
     EQUAL
     SQUARED_DIFFERENCE  # (a - b) ** 2
     SQUARE_CHANGE  # a ** 2 - b ** 2
+    GROWTH  # a * (b + c * a), for a constant c
     # These stand alone.
     SELECT  # b if a else c
+    POWER
     CALL  # ufunc number `value`
     TOTAL  # the sum of a loop's `value` terms
     NEGATE  # only in graphs
-    FILL  # only in code
+    # Only in code.
+    FILL
+    IF_LESS  # b if a < e else c
+    IF_LESS_EQUAL
 
 
 cdef enum:
@@ -45,9 +51,10 @@ cdef enum:
 
 cdef struct Instruction:
     # out = scale * op(a, b) + weight * c, for each lane.
-    # `out`, `a`, `b` and `c` are rows. `scale`, `weight` and `k` are places among the scalars.
+    # `out` to `e` are rows. `scale`, `weight` and `k` are places among the scalars.
     # Where `b` is NONE, scalar `k` stands in for it, and where `c` is NONE, 1 does.
-    int op, out, a, b, c, k, scale, weight
+    # GROWTH's op is u * (e + k * u), where u is a - b, or a alone.
+    int op, out, a, b, c, e, k, scale, weight
 
 
 ctypedef void (*UfuncLoop)(char **, const npy_intp *, const npy_intp *, void *) noexcept nogil

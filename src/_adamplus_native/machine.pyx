@@ -4,7 +4,7 @@ from cython cimport floating
 from libc cimport math
 from libc.string cimport memset
 
-from _adamplus_native.scalar cimport HAS_FMA, magnitude, mul_add, nearest_whole, root
+from _adamplus_native.scalar cimport HAS_FMA, magnitude, mul_add, nearest_whole, pick, root
 
 
 cdef extern from *:
@@ -18,7 +18,7 @@ include "elementary.pxi"
 include "ufuncs.pxi"
 
 
-cdef inline floating operate(int op, floating a, floating b, bint any_angle) noexcept nogil:
+cdef inline floating operate(int op, floating a, floating b) noexcept nogil:
     cdef floating zero = 0, one = 1
     if op == SQUARE:
         return a * a
@@ -30,10 +30,12 @@ cdef inline floating operate(int op, floating a, floating b, bint any_angle) noe
         return math.floorf(a) if sizeof(floating) == 4 else math.floor(a)
     if op == RINT:
         return nearest_whole(a)
+    if op == LOG:
+        return logarithm(a)
     if op == EXP:
         return exponential(a * b)
     if op == SIN or op == COS:
-        return any_sine(a * b, op == COS) if any_angle else sine(a * b, op == COS)
+        return sine(a * b, op == COS)
     if op == ADD:
         return a + b
     if op == SUBTRACT:
@@ -43,9 +45,9 @@ cdef inline floating operate(int op, floating a, floating b, bint any_angle) noe
     if op == DIVIDE:
         return a / b
     if op == MINIMUM:
-        return a if (a < b) | (a != a) else b
+        return pick(a != a, a, min(b, a))
     if op == MAXIMUM:
-        return a if (a > b) | (a != a) else b
+        return pick(a != a, a, max(b, a))
     if op == LESS:
         return one if a < b else zero
     if op == LESS_EQUAL:
@@ -59,34 +61,36 @@ cdef inline floating operate(int op, floating a, floating b, bint any_angle) noe
     return a
 
 
-cdef inline void sweep_rows(
+cdef inline bint sweep_lanes(
     int op,
-    const Instruction *step,
     floating *restrict out,
     const floating *restrict a,
     const floating *restrict b,
     const floating *restrict c,
-    const floating *scalars,
+    const floating *restrict e,
+    floating k,
+    floating scale,
+    floating weight,
+    bint has_b,
+    bint has_c,
     Py_ssize_t n,
-    bint any_angle,
 ) noexcept nogil:
-    # Each product is rounded before it is added. So the bits are NumPy's, however the compiler
-    # grouped operations into instructions, and the loops wait on memory in any case.
-    cdef floating k = scalars[step.k], scale = scalars[step.scale], weight = scalars[step.weight]
+    """Returns whether an angle was too wide."""
     cdef Py_ssize_t i
-    if op < EXP or step.b == NONE:
-        if step.c == NONE:
-            for i in range(n):
-                out[i] = scale * operate(op, a[i], k, any_angle) + weight
+    cdef floating first, second, addend
+    cdef int wide = 0
+    for i in range(n):
+        first, second, addend = a[i], b[i] if has_b else k, weight * c[i] if has_c else weight
+        if op == GROWTH:
+            first = first - second if has_b else first
+            out[i] = mul_add(first, mul_add(scale * k, first, scale * e[i]), addend)
         else:
-            for i in range(n):
-                out[i] = scale * operate(op, a[i], k, any_angle) + weight * c[i]
-    elif step.c == NONE:
-        for i in range(n):
-            out[i] = scale * operate(op, a[i], b[i], any_angle) + weight
-    else:
-        for i in range(n):
-            out[i] = scale * operate(op, a[i], b[i], any_angle) + weight * c[i]
+            # Each product is rounded before it is added. So the bits are NumPy's, however the
+            # compiler grouped operations into instructions.
+            out[i] = scale * operate(op, first, second) + addend
+        if op == SIN or op == COS:
+            wide |= -<int>is_wide_angle(first * second)
+    return wide
 
 
 cdef inline void sweep(
@@ -101,34 +105,65 @@ cdef inline void sweep(
     cdef floating *a = rows + step.a * width
     cdef floating *b = rows + step.b * width
     cdef floating *c = rows + step.c * width
-    if (op == SIN or op == COS) and has_wide_angle(a, b, scalars[step.k], step.b != NONE, n):
-        sweep_rows(op, step, out, a, b, c, scalars, n, True)
+    cdef floating *e = rows + step.e * width
+    cdef floating k = scalars[step.k], scale = scalars[step.scale], weight = scalars[step.weight]
+    cdef bint wide
+    if op < EXP or step.b == NONE:
+        if step.c == NONE:
+            wide = sweep_lanes(op, out, a, b, c, e, k, scale, weight, False, False, n)
+        else:
+            wide = sweep_lanes(op, out, a, b, c, e, k, scale, weight, False, True, n)
+    elif step.c == NONE:
+        wide = sweep_lanes(op, out, a, b, c, e, k, scale, weight, True, False, n)
     else:
-        sweep_rows(op, step, out, a, b, c, scalars, n, False)
+        wide = sweep_lanes(op, out, a, b, c, e, k, scale, weight, True, True, n)
+    if wide:
+        sweep_any_angles(step, rows, width, scalars, n)
 
 
-cdef inline bint has_wide_angle(
-    const floating *a, const floating *b, floating k, bint by_row, Py_ssize_t n
+cdef void sweep_any_angles(
+    const Instruction *step, floating *rows, Py_ssize_t width, const floating *scalars, Py_ssize_t n
 ) noexcept nogil:
+    cdef floating *out = rows + step.out * width
+    cdef floating *a = rows + step.a * width
+    cdef floating *b = rows + step.b * width
+    cdef floating *c = rows + step.c * width
+    cdef floating k = scalars[step.k], scale = scalars[step.scale], weight = scalars[step.weight]
+    cdef bint has_b = step.b != NONE, has_c = step.c != NONE, cosine = step.op == COS
     cdef Py_ssize_t i
-    cdef int found = 0
-    if by_row:
-        for i in range(n):
-            found |= is_wide_angle(a[i] * b[i])
-    else:
-        for i in range(n):
-            found |= is_wide_angle(a[i] * k)
-    return found
+    cdef int beyond = 0
+    for i in range(n):
+        out[i] = a[i] * (b[i] if has_b else k)
+    for i in range(n):
+        beyond |= magnitude(out[i]) > <floating>WIDEST_DOUBLE
+        out[i] = pick(is_wide_angle(out[i]), unwound(out[i]), out[i])
+    for i in range(n):
+        out[i] = sine(out[i], cosine)
+    for i in range(n if beyond else 0):
+        if magnitude(a[i] * (b[i] if has_b else k)) > <floating>WIDEST_DOUBLE:
+            out[i] = library_sine(a[i] * (b[i] if has_b else k), cosine)
+    for i in range(n):
+        out[i] = scale * out[i] + (weight * c[i] if has_c else weight)
 
 
 cdef inline void select(
-    floating *restrict out, const floating *a, const floating *b, const floating *c, Py_ssize_t n
+    int op, const Instruction *step, floating *rows, Py_ssize_t width, Py_ssize_t n
+) noexcept nogil:
+    select_lanes(
+        op, rows + step.out * width, rows + step.a * width, rows + step.b * width,
+        rows + step.c * width, rows + step.e * width, n,
+    )
+
+
+cdef inline void select_lanes(
+    int op, floating *restrict out,
+    const floating *a, const floating *b, const floating *c, const floating *e, Py_ssize_t n,
 ) noexcept nogil:
     cdef Py_ssize_t i
-    cdef floating yes, no
+    cdef bint holds
     for i in range(n):
-        yes, no = b[i], c[i]
-        out[i] = yes if a[i] != 0 else no
+        holds = a[i] != 0 if op == SELECT else a[i] < e[i] if op == IF_LESS else a[i] <= e[i]
+        out[i] = pick(holds, b[i], c[i])
 
 
 cdef inline void fill(floating *out, floating value, Py_ssize_t n) noexcept nogil:
@@ -188,6 +223,8 @@ cdef inline void execute_on(
             sweep(FLOOR, step, rows, width, scalars, n)
         elif op == RINT:
             sweep(RINT, step, rows, width, scalars, n)
+        elif op == LOG:
+            sweep(LOG, step, rows, width, scalars, n)
         elif op == EXP:
             sweep(EXP, step, rows, width, scalars, n)
         elif op == SIN:
@@ -216,16 +253,18 @@ cdef inline void execute_on(
             sweep(SQUARED_DIFFERENCE, step, rows, width, scalars, n)
         elif op == SQUARE_CHANGE:
             sweep(SQUARE_CHANGE, step, rows, width, scalars, n)
+        elif op == GROWTH:
+            sweep(GROWTH, step, rows, width, scalars, n)
         elif op == FILL:
             fill(rows + step.out * width, scalars[step.k], n)
         elif op == SELECT:
-            select(
-                rows + step.out * width,
-                rows + step.a * width,
-                rows + step.b * width,
-                rows + step.c * width,
-                n,
-            )
+            select(SELECT, step, rows, width, n)
+        elif op == IF_LESS:
+            select(IF_LESS, step, rows, width, n)
+        elif op == IF_LESS_EQUAL:
+            select(IF_LESS_EQUAL, step, rows, width, n)
+        elif op == POWER:
+            powers(rows + step.out * width, rows + step.a * width, rows + step.b * width, lanes, n)
         elif op == CALL:
             call_ufunc(&memory.calls[step.k], step, rows, width, lanes)
         elif op == TOTAL:

@@ -2,6 +2,9 @@
 
 from collections import namedtuple
 
+cdef enum:
+    FIELDS = 9  # of an instruction
+
 # `inputs` are the values of the DATUM or COLUMN leaves, which the caller puts in consecutive rows.
 Code = namedtuple("Code", "instructions scalars n_rows inputs loops", module=__name__)
 
@@ -44,10 +47,10 @@ cdef class Scheduler:
 
     def __init__(self, Graph graph, list outputs, int n_rows):
         self.graph, self.fuser, self.n_rows = graph, Fuser(graph, outputs), n_rows
-        self.instructions = np.empty((graph.size + len(outputs), 8), np.intc)
+        self.instructions = np.empty((graph.size + len(outputs), FIELDS), np.intc)
         self.code = <Instruction *>&self.instructions[0, 0]
         self.rows, self.stack = integers(graph.size, NONE), np.empty(graph.size, np.intc)
-        self.is_ready = np.zeros(graph.size, np.uint8)
+        self.is_ready = bytearray(graph.size)
 
     cdef inline void give(self, int n, int row) noexcept:
         self.rows[n], self.is_ready[n] = row, True
@@ -64,14 +67,17 @@ cdef class Scheduler:
     cdef int compute(self, int root) except -1:
         """Append what a node still needs, depth first."""
         cdef int operand, height = self.lacks(root)
+        cdef int[4] operands
         cdef Instruction step
         self.stack[0] = root
         while height:
             self.fuser.fuse(self.stack[height - 1], &step)
-            operand = step.c if self.lacks(step.c) else step.a if self.lacks(step.a) else step.b
-            if self.lacks(operand):
-                self.stack[height] = operand
-                height += 1
+            operands = [step.c, step.a, step.b, step.e]
+            for operand in operands:
+                if self.lacks(operand):
+                    self.stack[height] = operand
+                    height += 1
+                    break
             else:
                 self.code[self.length], self.is_ready[step.out] = step, True
                 self.length += 1
@@ -92,7 +98,7 @@ cdef class Scheduler:
                 count += 1
         for i, n in enumerate(outputs):
             tasks[count + i] = <uint64_t>nodes[n].origin << 32 | self.graph.size + i
-        np.asarray(tasks)[:count + n_outputs].sort()
+        tasks.base[:count + n_outputs].sort()
         for i in range(count + n_outputs):
             n = tasks[i] & 0xFFFFFFFFULL
             if n < self.graph.size:
@@ -111,7 +117,7 @@ cdef class Scheduler:
             self.rows[n] = target
             return self.compute(n)
         else:
-            step = Instruction(Op.COPY, NONE, n, NONE, NONE, PLUS_ONE, PLUS_ONE, MINUS_ZERO)
+            step = bare(Op.COPY, NONE, n)
         self.compute(step.a)
         self.compute(step.b)
         step.out = ~target  # not a node
@@ -159,7 +165,7 @@ cdef class Scheduler:
         cdef int *operands
         for i in range(self.length):
             operands = &self.code[i].a
-            for k in range(3):
+            for k in range(4):
                 if operands[k] != NONE and self.rows[operands[k]] == NONE:
                     last_use[operands[k]] = i
         for i in range(self.length):
@@ -168,12 +174,12 @@ cdef class Scheduler:
                 n_free -= 1
                 self.rows[n] = free[n_free]
             self.code[i].out = self.fixed_row(n) if n >= 0 else ~n
-            for k in range(3):
+            for k in range(4):
                 n = operands[k]
                 if n != NONE:
                     operands[k] = self.rows[n]
                     if last_use[n] == i:
                         last_use[n], free[n_free] = NONE, self.rows[n]
                         n_free += 1
-        scalars = np.outer(self.fuser.scalars, [1, -1]).ravel()
-        return Code(np.array(self.instructions[:self.length]), scalars, self.n_rows, inputs, loops)
+        instructions = self.instructions.base[:self.length].copy()
+        return Code(instructions, self.fuser.scalars, self.n_rows, inputs, loops)

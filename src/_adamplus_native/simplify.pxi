@@ -82,6 +82,10 @@ cdef int simplest(Graph graph, const Node *node) except -1:
         return a
     elif op == Op.DIVIDE and is_power_of_two(&graph.nodes[b]):
         return graph.binary(Op.MULTIPLY, a, graph.constant(1 / graph.nodes[b].value))
+    elif op in (Op.EXP, Op.SIN, Op.COS) and divides_by_constant(graph, a):
+        # These are not exact in any case, and their instructions multiply for nothing.
+        b = graph.constant(1 / graph.nodes[graph.nodes[a].operands[1]].value)
+        return graph.unary(op, graph.binary(Op.MULTIPLY, graph.nodes[a].operands[0], b))
     elif op == Op.NEGATE and graph.nodes[a].op == Op.CONSTANT:
         return graph.constant(-graph.nodes[a].value)
     elif op == Op.SQUARE and graph.nodes[a].op in (Op.ABSOLUTE, Op.NEGATE):
@@ -91,6 +95,12 @@ cdef int simplest(Graph graph, const Node *node) except -1:
     return graph.add(op, a, b, c, node.value)
 
 
+cdef inline bint divides_by_constant(Graph graph, int n) noexcept:
+    if graph.nodes[n].op != Op.DIVIDE:
+        return False
+    n = graph.nodes[n].operands[1]
+    return graph.nodes[n].op == Op.CONSTANT and is_tame(graph.nodes[n].value)
+
+
 cdef inline bint is_power_of_two(const Node *node) noexcept:
-    """And of a size whose reciprocal is exact in float32 too."""
-    return node.op == Op.CONSTANT and bits(node.value) << 12 == 0 and 1e-30 < abs(node.value) < 1e30
+    return node.op == Op.CONSTANT and bits(node.value) << 12 == 0 and is_tame(node.value)

@@ -6,7 +6,7 @@ cdef class Square:
     """The term `weight * residual ** 2 if mask else 0`, summed over a loop if `length` is not 0."""
 
     cdef int residual, weight, mask, length, origin
-    cdef list spans  # (parameter, node), for each parameter that moves the residual
+    cdef list spans  # (parameter, factor, node), for each parameter that moves the residual
 
 
 def find_squares(Graph graph, int output, negative_columns):
@@ -96,32 +96,32 @@ def gram_size(list squares):
 
 def gram_entries(Graph graph, list squares, int n_parameters):
     """The flat indices of the lower triangle's entries that can differ from 0, and their nodes."""
-    cdef int i, j, row, span, weighted, term, entry, length
-    cdef int[::1] running
+    cdef int i, j, row, span, entry, length
+    cdef double factor
+    cdef Term weighted, term
+    cdef Term *running
     cdef Square square
     sums = {}  # by the length of the loop
     for square in squares:
         if square.length not in sums:
-            sums[square.length] = integers(n_parameters * n_parameters, NONE)
-        running, graph.origin, spans = sums[square.length], square.origin, square.spans
+            sums[square.length] = bytearray(n_parameters * n_parameters * sizeof(Term))
+        running, graph.origin = <Term *><char *>sums[square.length], square.origin
+        spans = square.spans
         if square.mask != ONE:  # A term that is left out may hold NaN.
-            spans = [(j, graph.select(square.mask, span, ZERO)) for j, span in spans]
+            spans = [(j, k, graph.select(square.mask, n, ZERO)) for j, k, n in spans]
             square.weight = graph.select(square.mask, square.weight, ZERO)
-        for row, (i, span) in enumerate(spans):
-            weighted = product(graph, square.weight, span)
-            for j, span in spans[:row + 1]:
-                term, entry = graph.binary(Op.MULTIPLY, weighted, span), i * n_parameters + j
-                if running[entry] != NONE:
-                    term = graph.link(Op.ADD, running[entry], term)
-                running[entry] = term
+        for row, (i, factor, span) in enumerate(spans):
+            weighted = times(graph, Term(factor, span), square.weight)
+            for j, factor, span in spans[:row + 1]:
+                term, entry = times(graph, scaled(weighted, factor), span), i * n_parameters + j
+                running[entry] = plus(graph, running[entry], term, True)
     graph.origin = NONE
     entries = {}
-    for length, running in sums.items():
-        for entry in np.flatnonzero(np.asarray(running) != NONE).tolist():
-            term = running[entry]
-            if length:
-                term = graph.add(Op.TOTAL, term, NONE, NONE, length)
-            if entry in entries:
-                term = graph.binary(Op.ADD, entries[entry], term)
-            entries[entry] = term
+    for entry in range(n_parameters * n_parameters):
+        term = NOTHING
+        for length, room in sums.items():
+            weighted = (<Term *><char *>room)[entry]
+            term = plus(graph, term, total(graph, weighted, length) if length else weighted, False)
+        if term.factor:
+            entries[entry] = node_of(graph, term)
     return list(entries), list(entries.values())

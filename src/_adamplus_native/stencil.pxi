@@ -2,11 +2,26 @@
 #
 # A reached node is needed as its value at the probe, or as its change from the point. Changes pass
 # through sums and other linear nodes, so that terms that stay as they are cost nothing and take no
-# digits away.
+# digits away. So far as a change is linear or quadratic in the probe's step it stays in that form,
+# whose coefficients serve both probes.
 
 cdef enum:
     MOVED = 1
     CHANGE = 2
+    EITHER = 4  # whichever is cheaper
+
+cdef enum:
+    REMAINDER, SLOPE, BEND
+
+
+cdef struct Change:
+    Term[3] parts  # remainder + slope * step + bend * step ** 2
+
+
+cdef inline Change whole(Term term) noexcept:
+    cdef Change change
+    change.parts[REMAINDER], change.parts[SLOPE], change.parts[BEND] = term, NOTHING, NOTHING
+    return change
 
 
 @cython.final
@@ -20,16 +35,21 @@ cdef class Stencil:
     cdef unsigned char[::1] is_reached, needs
     cdef int[::1] reached  # in the graph's order
     cdef int n_reached
-    cdef int[::1] moved, change
+    cdef int[::1] moved
+    cdef cnp.ndarray storage
+    cdef Change *changes
+    cdef int step  # the probe less the parameter
     # A loose node is `op(rest, core)`, where the probe reaches only `core`.
     cdef int[::1] rest, core
 
     def __init__(self, Graph graph, int n_parameters):
         cdef int n
         self.graph, self.size = graph, graph.size
-        self.is_reached, self.needs = np.zeros((2, self.size), np.uint8)
-        self.reached, self.moved, self.change = np.empty((3, self.size), np.intc)
-        self.rest, self.core = np.empty((2, self.size), np.intc)
+        self.is_reached, self.needs = bytearray(self.size), bytearray(self.size)
+        self.reached, self.moved = integers(self.size, NONE), integers(self.size, NONE)
+        self.rest, self.core = integers(self.size, NONE), integers(self.size, NONE)
+        self.storage = np.empty(self.size * sizeof(Change), np.uint8)
+        self.changes = <Change *>self.storage.data
         self.parameter_nodes = integers(n_parameters, NONE)
         for n in range(self.size):
             if graph.nodes[n].op == Op.PARAMETER:
@@ -54,16 +74,17 @@ cdef class Stencil:
                     self.users[self.first_user[operand]] = n
         return 0
 
-    def expand(self, list outputs, int fault, list squares):
-        """The outputs' changes as nodes (side, output, parameter), and the worst fault of all.
+    def expand(self, list outputs, int fault, list squares, bint for_gram):
+        """The outputs' changes as nodes, by side, output and parameter, and the worst fault of all.
 
-        Also gives each square its spans.
+        Also lists the parameters that move each square. The Gram matrix wants their spans too, and
+        only the upper side.
         """
         cdef int i, j, k, n, side, worst = fault, d = self.parameter_nodes.shape[0]
-        cdef int[:, :, ::1] changes = np.full((2, len(outputs), d), ZERO, np.intc)
-        cdef int[::1] at_lower = np.empty(self.size, np.intc)
-        cdef unsigned char[::1] is_residual = np.zeros(self.size, np.uint8)
+        cdef int[:, :, ::1] changes = np.empty((2, len(outputs), d), np.intc)
+        cdef unsigned char[::1] is_residual = bytearray(self.size)
         cdef Square square
+        cdef Term span
         spans = {}
         for square in squares:
             is_residual[square.residual] = True
@@ -71,26 +92,36 @@ cdef class Stencil:
         for j in range(d):
             self.reach(self.parameter_nodes[j])
             for i in range(self.n_reached):
-                self.needs[self.reached[i]] = MOVED if is_residual[self.reached[i]] else 0
+                n = self.reached[i]
+                self.needs[n] = CHANGE if for_gram and is_residual[n] else 0
             for n in outputs:
                 self.needs[n] |= CHANGE
             self.needs[fault] |= MOVED
             self.plan()
-            for side in range(2):
+            for side in range(for_gram, 2):
                 self.build(self.graph.add(Op.PROBE, NONE, NONE, NONE, side * d + j))
                 for k, n in enumerate(outputs):
-                    changes[side, k, j] = self.change_of(n)
+                    changes[side, k, j] = self.finish(n)
                 if self.is_reached[fault]:
                     worst = self.graph.link(Op.MAXIMUM, worst, self.moved[fault])
-                for i in range(self.n_reached):
-                    n = self.reached[i]
-                    if is_residual[n] and side == 0:
-                        at_lower[n] = self.moved[n]
-                    elif is_residual[n]:
-                        span = self.graph.binary(Op.SUBTRACT, self.moved[n], at_lower[n])
-                        spans[n].append((j, span))
+            for i in range(self.n_reached):
+                n = self.reached[i]
+                if is_residual[n]:
+                    self.graph.origin = n
+                    span = self.evaluate(self.changes[n]) if for_gram else NOTHING
+                    spans[n].append((j, span.factor, span.node))
         self.graph.origin = NONE
-        return np.asarray(changes), worst
+        return np.asarray(changes)[for_gram:].ravel().tolist(), worst
+
+    cdef int finish(self, int n) except -1:
+        """An output's change, to be computed as soon as its parts are there."""
+        cdef Change change = self.change_of(n)
+        cdef int k
+        self.graph.origin = 0
+        for k in range(3):
+            n = change.parts[k].node
+            self.graph.origin = max(self.graph.origin, self.graph.nodes[n].origin)
+        return node_of(self.graph, self.evaluate(change))
 
     cdef void reach(self, int n) noexcept:
         """List the nodes that depend on node `n`."""
@@ -121,7 +152,7 @@ cdef class Stencil:
             return not second
         if node.op == Op.SELECT:
             return not first
-        return node.op in (Op.ADD, Op.SUBTRACT, Op.NEGATE, Op.TOTAL)
+        return node.op in (Op.PARAMETER, Op.ADD, Op.SUBTRACT, Op.NEGATE, Op.TOTAL)
 
     cdef inline bint moves_by_change(self, const Node *node) noexcept:
         """A dot product does. Other sums may hold NaN, or a term that dwarfs its moved value."""
@@ -140,13 +171,15 @@ cdef class Stencil:
         for i in range(self.n_reached - 1, -1, -1):
             n = self.reached[i]
             node = self.graph.nodes[n]
+            if self.needs[n] & EITHER and node.op == Op.PARAMETER or self.needs[n] == EITHER:
+                self.needs[n] |= CHANGE if self.passes_changes(&node) else MOVED
             if self.needs[n] & MOVED and self.moves_by_change(&node):
                 self.needs[n] |= CHANGE
             if self.needs[n] & CHANGE:
                 if self.passes_changes(&node):
                     self.need_operands(&node, CHANGE)
                 elif node.op == Op.SQUARE:
-                    self.need_operands(&node, MOVED)
+                    self.need_operands(&node, EITHER)
                 else:
                     self.needs[n] |= MOVED
             if self.needs[n] & MOVED and not self.moves_by_change(&node):
@@ -174,24 +207,27 @@ cdef class Stencil:
         return 0
 
     cdef int build(self, int probe) except -1:
-        cdef int i, n
+        cdef int i, n, change
         cdef Node node
+        if self.n_reached:
+            self.step = self.graph.binary(Op.SUBTRACT, probe, self.reached[0])
         for i in range(self.n_reached):
             n = self.reached[i]
             node, self.graph.origin = self.graph.nodes[n], n
             if self.needs[n] & MOVED and not self.moves_by_change(&node):
                 self.moved[n] = probe if node.op == Op.PARAMETER else self.build_moved(n, &node)
             if self.needs[n] & CHANGE:
-                self.change[n] = self.build_change(n, &node)
+                self.changes[n] = self.build_change(n, &node)
             if self.needs[n] & MOVED and self.moves_by_change(&node):
-                self.moved[n] = self.graph.binary(Op.ADD, n, self.change[n])
+                change = node_of(self.graph, self.evaluate(self.changes[n]))
+                self.moved[n] = self.graph.binary(Op.ADD, n, change)
         return 0
 
     cdef inline int moved_of(self, int n) noexcept:
         return self.moved[n] if self.reaches(n) else n
 
-    cdef inline int change_of(self, int n) noexcept:
-        return self.change[n] if self.reaches(n) else ZERO
+    cdef inline Change change_of(self, int n) noexcept:
+        return self.changes[n] if self.reaches(n) else whole(NOTHING)
 
     cdef int build_moved(self, int n, const Node *node) except -1:
         if self.rest[n] != NONE:
@@ -201,22 +237,64 @@ cdef class Stencil:
             return self.graph.link(node.op, a, b)
         return self.graph.add(node.op, a, b, self.moved_of(node.operands[2]), node.value)
 
-    cdef int build_change(self, int n, const Node *node) except -1:
-        cdef int a = node.operands[0], b = node.operands[1], c = node.operands[2]
+    cdef Change build_change(self, int n, const Node *node) except *:
+        cdef Graph graph = self.graph
+        cdef int k, a = node.operands[0], b = node.operands[1]
+        cdef Change first, second, result = whole(NOTHING)
+        if node.op == Op.PARAMETER:
+            result.parts[SLOPE] = Term(1, ONE)
+            return result
         if node.op == Op.SQUARE:
-            return self.graph.binary(Op.SQUARE_CHANGE, self.moved[a], a)
+            return self.square_change(a)
         if not self.passes_changes(node):
-            return self.graph.binary(Op.SUBTRACT, self.moved[n], n)
+            return whole(Term(1, graph.binary(Op.SUBTRACT, self.moved[n], n)))
         if node.op == Op.SELECT:
-            return self.graph.select(a, self.change_of(b), self.change_of(c))
-        if node.op == Op.ADD or node.op == Op.SUBTRACT:
-            if not self.reaches(b):
-                return self.change[a]
-            if not self.reaches(a):
-                b = self.change[b]
-                return b if node.op == Op.ADD else self.graph.unary(Op.NEGATE, b)
-            if node.loose:
-                return self.graph.link(node.op, self.change[a], self.change[b])
-        a = self.change[a] if self.reaches(a) else a
-        b = self.change[b] if self.reaches(b) else b
-        return self.graph.add(node.op, a, b, NONE, node.value)
+            first, second = self.change_of(b), self.change_of(node.operands[2])
+        else:
+            if node.op == Op.MULTIPLY and self.reaches(b):
+                a, b = b, a
+            first, second = self.change_of(a), self.change_of(b)
+        if node.op == Op.MULTIPLY or node.op == Op.DIVIDE:
+            if graph.nodes[b].op == Op.CONSTANT and not is_tame(graph.nodes[b].value):
+                first = whole(self.evaluate(first))  # A coefficient might leave the range.
+        for k in range(3):
+            result.parts[k] = linear(graph, node, a, b, first.parts[k], second.parts[k])
+        return result
+
+    cdef Change square_change(self, int a) except *:
+        cdef Change result = whole(NOTHING), change = self.changes[a]
+        cdef Term u = change.parts[SLOPE]
+        if not self.needs[a] & CHANGE:
+            return whole(Term(1, self.graph.binary(Op.SQUARE_CHANGE, self.moved[a], a)))
+        if change.parts[REMAINDER].factor or change.parts[BEND].factor:
+            u = self.evaluate(change)
+            return whole(growth(self.graph, u, Term(2, a), 1))
+        result.parts[SLOPE] = times(self.graph, scaled(u, 2), a)
+        result.parts[BEND] = times(self.graph, scaled(u, u.factor), u.node)
+        return result
+
+    cdef Term evaluate(self, Change change) except *:
+        """The change at this probe."""
+        cdef Graph graph = self.graph
+        cdef Term slope = change.parts[SLOPE], bend = change.parts[BEND], curve
+        if bend.factor and bend.node == ONE and is_tame(slope.factor):
+            curve = growth(graph, Term(1, self.step), slope, bend.factor)
+        else:
+            curve = plus(graph, slope, times(graph, bend, self.step), False)
+            curve = times(graph, curve, self.step)
+        return plus(graph, change.parts[REMAINDER], curve, False)
+
+
+cdef Term linear(Graph graph, const Node *node, int a, int b, Term first, Term second) except *:
+    """A node that passes changes, applied to those of its operands `a` and `b`, or its choices."""
+    if node.op == Op.MULTIPLY:
+        return times(graph, first, b)
+    if node.op == Op.DIVIDE:
+        return over(graph, first, b)
+    if node.op == Op.SELECT:
+        return either(graph, a, first, second)
+    if node.op == Op.NEGATE:
+        return scaled(first, -1)
+    if node.op == Op.TOTAL:
+        return total(graph, first, node.value)
+    return plus(graph, first, scaled(second, 1 if node.op == Op.ADD else -1), node.loose)

@@ -1,6 +1,8 @@
 # Calls the inner loops of NumPy's and SciPy's ufuncs. NumPy documents the fields read here, but
 # does not promise them, so `loop_matches` lets the recorder try each ufunc before it is trusted.
 
+from math import isclose
+
 import numpy as np
 
 cimport numpy as cnp
@@ -68,7 +70,9 @@ def loop_matches(ufunc):
         return False
     samples = np.array([[0.25, 2, 3], [0.5, 1, 4], [0.75, 0.5, 2], [0, 0, 0]])
     cdef double[:, ::1] rows = samples
-    cdef Instruction step = Instruction(CALL, 3, 0, 1 if n > 1 else -1, 2 if n > 2 else -1, 0, 0, 0)
+    cdef Instruction step
+    step.out, step.a, step.b, step.c = 3, 0, 1 if n > 1 else NONE, 2 if n > 2 else NONE
     call_ufunc(&call, &step, &rows[0, 0], 3, 3)
     with np.errstate(all="ignore"):
-        return np.allclose(samples[3], ufunc(*samples[:n]), rtol=1e-14, atol=0, equal_nan=True)
+        wanted = ufunc(*samples[:n]).tolist()
+    return all([isclose(a, b, rel_tol=1e-14) or a != a and b != b for a, b in zip(rows[3], wanted)])

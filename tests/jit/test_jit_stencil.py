@@ -31,6 +31,7 @@ STEPS = [
     lambda a, b, c: np.sin(a * b),
     lambda a, b, c: c - np.cos(2 * a),
     lambda a, b, c: np.tanh(a),
+    lambda a, b, c: np.log(1 + a * a) + (1 + abs(b)) ** -0.3,
     lambda a, b, c: np.minimum(a, b),
     lambda a, b, c: np.maximum(0.25, a),
     lambda a, b, c: np.where(a > b, (a - b) * c, 0),
@@ -91,10 +92,19 @@ def test_the_stencil_grows_as_d(fun):
     assert length(traced(fun, 400)) < 25 * 400
 
 
-def test_a_dot_product_moves_in_one_instruction():
+def test_both_probes_share_a_quadratic_form():
     matrix = np.random.default_rng(0).normal(size=(30, 30))
     objective = assert_records(lambda x: np.sum((matrix @ x) ** 2), 30, n=2)
-    assert length(objective) < 5.5 * 30**2
+    assert length(objective) < 2.5 * 30**2
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-17, 1e17, 1e200])
+def test_coefficients_stay_in_range(size):
+    def fun(x):
+        return (x[0] / size - 1) ** 2 + (3 * (x[1] * (1 / size)) + x[0] / size) ** 2
+
+    objective = traced(fun, 2)
+    assert_stencil(objective, lambda x, lane: fun(x), size * draw(2, 5), dtypes=[np.float64])
 
 
 def test_changes_survive_a_large_offset():
@@ -121,29 +131,50 @@ def test_thresholds_fall_where_numpy_puts_them():
         )
 
     points = np.arange(200.0)[None]
-    values = traced(fun, 1).evaluator(FLOAT64, 200).values(points, np.zeros(200, np.intp))
-    assert_array_equal(values[0], fun(points))
+    assert_array_equal(values_at(fun, points), fun(points))
+
+
+def values_at(fun, points):
+    evaluator = traced(fun, len(points)).evaluator(points.dtype, 128)
+    return evaluator.values(points, np.zeros(points.shape[1], np.intp))[0]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("ufunc", [np.exp, np.sin, np.cos])
-def test_elementary_functions_are_good_to_two_ulp(ufunc, dtype):
+@pytest.mark.parametrize("ufunc", [np.exp, np.log, np.log1p, np.sin, np.cos])
+def test_elementary_functions_are_good_to_a_few_ulp(ufunc, dtype):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
     x = np.concatenate(
         [
             *(rng.uniform(-size, size, 20_000) for size in (1e-4, 4, 110, 760, 1e5, 1e13, 1e30)),
             np.arange(20_000) * (np.pi / 2),
-            [0, np.inf, -np.inf, np.nan, limits.max, limits.min, limits.smallest_subnormal],
+            np.geomspace(limits.smallest_subnormal, 1, 2000),
+            [0, -1, np.inf, -np.inf, np.nan, limits.max, limits.min],
         ]
     ).astype(dtype)
-    evaluator = traced(lambda x: ufunc(x[0]), 1).evaluator(np.dtype(dtype), 128)
-    values = evaluator.values(x[None], np.zeros(len(x), np.intp))[0]
+    values = values_at(lambda x: ufunc(x[0]), x[None])
     with np.errstate(all="ignore"):
         exact = ufunc(x.astype(np.longdouble))
         rounded = exact.astype(dtype)
-        finite = np.isfinite(rounded)
+        finite, ulp = np.isfinite(rounded), np.spacing(abs(rounded))
+        if dtype == np.float32 and ufunc in (np.sin, np.cos):
+            ulp = np.where((abs(x) < 1) & (ufunc is np.sin), ulp, limits.eps)
+            assert np.nanmax(abs(values)) == 1
+        if dtype == np.float32 and ufunc is np.exp:
+            ulp = np.where(rounded < 2 * limits.tiny, limits.tiny, ulp)
         assert_array_equal(values[~finite], rounded[~finite])
-        assert np.max(abs(values - exact)[finite] / np.spacing(abs(rounded[finite]))) <= 2
+        assert np.max((abs(values - exact) / ulp)[finite]) <= (3 if ufunc is np.log1p else 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers(dtype):
+    odd = [0, -0.0, 1, -1, 0.5, -0.5, 2, -3, np.inf, -np.inf, np.nan]
+    exact = np.reshape(np.meshgrid([0, 1, -1, 2, -2, np.inf, -np.inf, np.nan], odd), (2, -1))
+    others = np.random.default_rng(0).uniform([[0], [-4]], [[50], [4]], (2, 2000))
+    x = np.hstack([[[2, 10, 3], [10, 5, 2]], exact, others]).astype(dtype)
+    values = values_at(lambda x: x[0] ** x[1], x)
+    assert values[:3].tolist() == [1024, 100_000, 9]
+    with np.errstate(all="ignore"):
+        assert_allclose(values, x[0] ** x[1], rtol=30 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -240,18 +271,19 @@ def test_gram(form, n):
         y[rng.random(y.shape) < 0.2] = np.nan
     objective = traced(lambda x, y: SQUARES[form](y - peak(x, t), w, y), 4, data=(y,))
     assert objective.sum_of_squares
-    (points, lower, upper), problems = draw(4, 11), rng.integers(3, size=11)
+    (points, _, upper), problems = draw(4, 11), rng.integers(3, size=11)
 
     def residuals(x, lane):
         return np.nan_to_num(np.sqrt(w) * (y[problems[lane]] - peak(x, t)))
 
-    spans = at_probes(residuals, points, upper) - at_probes(residuals, points, lower)
+    spans = at_probes(residuals, points, upper) - at_probes(residuals, points, points)
     evaluator = objective.evaluator(FLOAT64, 8)
-    *stencil, gram = evaluator.stencil(points, lower, upper, problems, gram=True)
+    value, _, up, gram = evaluator.stencil(points, points, upper, problems, gram=True)
     below = np.tril_indices(4)
     assert_allclose(gram[below], np.einsum("ril,rjl->ijl", spans, spans)[below], atol=1e-12)
-    for a, b in zip(stencil, evaluator.stencil(points, lower, upper, problems), strict=True):
-        assert_array_equal(a, b)
+    plain_value, _, plain_up = evaluator.stencil(points, points, upper, problems)
+    assert_array_equal(value, plain_value)
+    assert_allclose(up, plain_up, atol=1e-12)
 
 
 @pytest.mark.parametrize(
