@@ -16,7 +16,7 @@ from .box import Box
 from .course import WIDE, Course
 from .crew import Crew
 from .noise import noise_at
-from .plan import OFFSPRING_STEPS, Plan
+from .plan import Plan
 from .ranking import SAME_BASIN, best_first, distinct
 from .seeds import Seeds
 from .starts import Styles, place_starts
@@ -66,10 +66,10 @@ def breed(
     rng: np.random.Generator,
 ) -> None:
     """Improve `parents` until `patience` generations gain nothing, or only `reserve` is left."""
-    box, n = course.problem.box, plan.n_offspring
+    box, n, steps = course.problem.box, plan.n_offspring, plan.offspring_steps
     brief = copy.copy(course)
-    brief.n_steps = 2 * OFFSPRING_STEPS  # Half of the narrowing tells good basins from bad.
-    cost, idle = n * OFFSPRING_STEPS * (2 * len(box.integer) + 1), 0
+    brief.n_steps = 2 * steps  # Half of the narrowing tells good basins from bad.
+    cost, idle = n * steps * (2 * len(box.integer) + 1), 0
     for _ in range(_MOST_GENERATIONS):
         if idle == patience or len(parents.x) < 2 or crew.left < cost + reserve:
             return
@@ -78,7 +78,7 @@ def breed(
         starts, styles = _children(box, parents.x, n, rng)
         children = Seeds.at(brief, starts[:, None], styles, tracked=0)
         try:
-            crew.advance(brief, children, OFFSPRING_STEPS)
+            crew.advance(brief, children, steps)
         finally:
             parents.admit(box, *children.best(), plan.n_parents)
         idle = 0 if parents.beat(*record) else idle + 1

@@ -8,12 +8,12 @@ from .crew import NO_LIMIT
 from .objective import Objective
 from .survey import survey_cost
 
-OFFSPRING_STEPS = 16
 _FIXED_RATE_STEPS = 1000
 _FEWEST_STEPS = 12  # below which the stencil narrows faster than a seed can follow
 # The descent's share of `maxfev`, if only the polish follows and if offspring do too.
 _DESCENT_SHARE, _PARENTS_SHARE = 0.7, 0.35
 _COSTLY = 2e4  # ns for a traced stencil, as in a fit to thousands of points
+_FEWEST_GENERATIONS = 14  # that `maxfev` would pay for, were there nothing else
 _MOST_POLISHED = 32
 _SURVEY_SHARE = 0.15
 _MOST_GROWTH = 16  # of a default search, to use a generous `maxfev`
@@ -26,6 +26,7 @@ class Plan:
     n_surveyed: int
     n_polished: int
     n_offspring: int = 0  # in each generation, a multiple of 4
+    offspring_steps: int = 16
 
     @property
     def n_parents(self) -> int:
@@ -70,7 +71,10 @@ def fit_plan(
     if maxfev == NO_LIMIT:
         return Plan(seeds, steps, surveyed, polished, offspring)
 
-    offspring = min(offspring, maxfev // (16 * OFFSPRING_STEPS * stencil) // 4 * 4)
+    generation, brief = maxfev // (_FEWEST_GENERATIONS * stencil), default.offspring_steps
+    if generation < 2 * offspring * brief:
+        brief //= 2
+    offspring = min(offspring, generation // brief // 4 * 4)
     share = _PARENTS_SHARE if offspring else _DESCENT_SHARE if polish else 1
     # Each seed is also evaluated at its start and at its end, and the result twice more.
     budget = int(maxfev * share) - survey_cost(surveyed, d) - 3
@@ -82,7 +86,7 @@ def fit_plan(
     if n_seeds is None:
         seeds = min(max(budget // (steps * stencil + 2), 1), seeds * _MOST_GROWTH)
     steps = min(steps, max((budget // seeds - 2) // stencil, 0))
-    return Plan(seeds, steps, min(surveyed, seeds), polished, offspring)
+    return Plan(seeds, steps, min(surveyed, seeds), polished, offspring, brief)
 
 
 def fit_to_time(plan: Plan, d: int, n_seeds: int | None, stencils: float) -> Plan:
@@ -91,7 +95,13 @@ def fit_to_time(plan: Plan, d: int, n_seeds: int | None, stencils: float) -> Pla
         return plan
     fitted = fit_plan(plan, d, n_seeds, None, int(stencils * (2 * d + 1)), polish=True)
     seeds, steps = min(fitted.n_seeds, plan.n_seeds), min(fitted.n_steps, plan.n_steps)
-    return replace(plan, n_seeds=seeds, n_steps=max(steps, 1), n_offspring=fitted.n_offspring)
+    return replace(
+        plan,
+        n_seeds=seeds,
+        n_steps=max(steps, 1),
+        n_offspring=fitted.n_offspring,
+        offspring_steps=fitted.offspring_steps,
+    )
 
 
 def check_memory(n_seeds: int, d: int, n_outputs: int) -> None:
