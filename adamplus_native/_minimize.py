@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ._checkpoint import FilePath
 from ._rule import Adam
 from ._search.bounds import parse_bounds, parse_starts
 from ._search.multistart import MultiStart
@@ -36,6 +38,8 @@ def minimize(
     dtype: DTypeLike | None = None,
     rng: int | np.random.Generator | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: FilePath | None = None,
     callback: Callable[[Result], object] | None = None,
     progress: bool | None = None,
 ) -> Result:
@@ -74,15 +78,21 @@ def minimize(
     dtype
         Of the Adam stage. `None` is float32, or float64 where float32 cannot resolve the problem.
     rng
-        The same one gives the same bits, for any `workers`.
+        The same one gives the same bits, for any `workers` or `executor` and across a resume.
     workers
         Threads for native work. `None` is every usable CPU, or one for a small job.
+    executor
+        A `concurrent.futures.Executor`, such as Dask's, to spread seeds over processes or machines.
+    checkpoint
+        A path to save to at intervals, and to resume from if the file is there.
     callback
         Called with the `Result` so far after each round of steps. `StopIteration` ends the run.
     progress
         Whether to draw a bar. `None` does on a terminal or in a notebook, in a long run.
     """
-    return MultiStart(**locals()).run()
+    search = MultiStart(**locals())
+    search._may_be_saved = checkpoint is not None
+    return search.run()
 
 
 def scipy_method(

@@ -24,7 +24,7 @@ NO_LIMIT = 1 << 60
 _WORTH_THREADS = 1e6
 _UPDATE_COST = 0.5  # per seed and parameter
 _TASKS_PER_THREAD = 8  # so that a slow thread holds up little
-_POLISH_STENCILS = 40  # a start's usual work, counting its float64 and its linear algebra
+POLISH_STENCILS = 40  # a start's usual work, counting its float64 and its linear algebra
 
 
 class Crew:
@@ -36,17 +36,27 @@ class Crew:
         self.step_cost = objective.cost + _UPDATE_COST * objective.n_parameters
         self.brake = Brake()
         self.evaluators: list[Evaluator] = []
+        self.lost = 0  # evaluations in the steps that an interruption has cut short
+        self._other_nfev = 0
         self._in_use: dict[tuple[Precision, int], tuple[int, Evaluator]] = {}
         self._descents: dict[Evaluator, tuple[Course, Descent]] = {}
 
     @property
     def nfev(self) -> int:
-        return sum(evaluator.nfev for evaluator in self.evaluators)
+        return self._other_nfev + sum(evaluator.nfev for evaluator in self.evaluators)
+
+    @nfev.setter
+    def nfev(self, count: int) -> None:
+        self._other_nfev += count - self.nfev
 
     @property
     def left(self) -> int:
         """Evaluations that `maxfev` still allows."""
         return self.maxfev - self.nfev
+
+    def forget_lost(self) -> None:
+        """Lost work is done again, and counts once. So an interruption changes no later budget."""
+        self.nfev, self.lost = self.nfev - self.lost, 0
 
     def evaluator(self, dtype: Precision, lanes: int, thread: int = 0) -> Evaluator:
         asked, evaluator = self._in_use.get((dtype, thread), (0, None))
@@ -62,6 +72,13 @@ class Crew:
         if problems is None:
             problems = np.zeros(len(points), np.intp)
         return np.asarray(self.evaluator(DOUBLE, len(points)).values(points.T, problems).T, DOUBLE)
+
+    def stencil(
+        self, points: Floats, lower: Floats, upper: Floats, problems: Indices
+    ) -> list[Floats]:
+        """The outputs (k, n) at `points` (d, n), and their changes (k, d, n) down and up."""
+        results = self.evaluator(DOUBLE, len(problems)).stencil(points, lower, upper, problems)
+        return [np.asarray(result, DOUBLE) for result in results]
 
     def values_of(self, objective: Objective, points: Floats) -> Floats:
         """The same from another form of the objective."""
@@ -97,7 +114,7 @@ class Crew:
             polish(problem, evaluator, points[part], problems[part], maxfev)
 
         n = len(problems)
-        threads = self._threads(n * _POLISH_STENCILS * self.step_cost)
+        threads = self._threads(n * POLISH_STENCILS * self.step_cost)
         self._share(task, n, math.ceil(n / threads), threads)
 
     def _descend(
@@ -111,7 +128,11 @@ class Crew:
             evaluator = self.evaluator(course.dtype, lanes, thread)
             if self._descents.get(evaluator, (None,))[0] is not course:
                 self._descents[evaluator] = course, kernels(course.dtype).Descent(evaluator, course)
-            self._descents[evaluator][1].advance(seeds, which[part], first, *tables)
+            descent = self._descents[evaluator][1]
+            try:
+                descent.advance(seeds, which[part], first, *tables)
+            finally:
+                self.lost += evaluator.nfev - descent.whole_nfev
 
         width = self.evaluator(course.dtype, lanes).width
         tiles = math.ceil(lanes / width / (_TASKS_PER_THREAD if threads > 1 else 1))

@@ -42,12 +42,10 @@ def survey(crew: "Crew", box: Box, sample: Floats, fd_step: Floats, lr: Floats) 
     step = np.where(box.integer, np.ceil(_PROBE * box.scale), _PROBE * box.scale)
     lower, upper = np.maximum(sample - step, box.low), np.minimum(sample + step, box.high)
     points, lower, upper = (array.reshape(-1, d).T for array in (sample, lower, upper))
-    objective, evaluator = crew.objective, crew.evaluator(DOUBLE, len(problems))
-    values, down, up = evaluator.stencil(points, lower, upper, problems)
+    objective = crew.objective
+    values, down, up = crew.stencil(points, lower, upper, problems)
     value = values[0].reshape(n, n_problems)
-    again = (
-        value if objective.traced else evaluator.values(points, problems)[0].reshape(value.shape)
-    )
+    again = value if objective.traced else crew.values(points.T, problems)[:, 0].reshape(n, -1)
 
     with np.errstate(all="ignore"):  # NaN and infinity are expected here, in float32 above all
         changes = _finite(np.maximum(_finite(np.abs(down)), _finite(np.abs(up))))

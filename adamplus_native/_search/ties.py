@@ -5,7 +5,6 @@ import numpy as np
 from .._typing import Floats, Indices
 from .box import Box
 from .crew import Crew
-from .survey import DOUBLE
 
 # Two searches that reach one minimum agree to about this share of its value, and of its position.
 _VALUE_AGREEMENT, _POSITION_AGREEMENT = 1e-10, 1e-6
@@ -21,7 +20,7 @@ def value_tolerance(crew: Crew, box: Box, x: Floats, values: Floats, problems: I
         return tolerance
     low, high, scale = box.low[problems], box.high[problems], box.scale[problems]
     step = _POSITION_AGREEMENT * np.clip(np.abs(x), 1e-3 * scale, scale) * ~box.integer
-    _, down, up = crew.evaluator(DOUBLE, len(x)).stencil(
+    _, down, up = crew.stencil(
         x.T, np.maximum(x - step, low).T, np.minimum(x + step, high).T, problems
     )
     with np.errstate(invalid="ignore"):

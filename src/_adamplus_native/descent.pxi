@@ -28,6 +28,7 @@ cdef class Descent:
     cdef Evaluator evaluator
     cdef Penalty penalty  # None without constraints
     cdef Py_ssize_t d, lanes, n_state
+    cdef readonly Py_ssize_t whole_nfev  # the evaluator's count after the last whole stencil
 
     # The course. `lr` and `fd_step` are empty where they are automatic.
     cdef const real[:, ::1] box_low, box_high, box_scale, box_growth
@@ -97,7 +98,7 @@ cdef class Descent:
         self.state, self.history = seeds.state, seeds.history
         self.problem_of, self.reach_of = seeds.problem, seeds.reach
         self.logarithmic_of, self.status_of = seeds.logarithmic, seeds.status
-        self.steps_of = seeds.steps
+        self.steps_of, self.whole_nfev = seeds.steps, self.evaluator.nfev
         with nogil:
             start = 0
             while start < which.shape[0]:
@@ -127,6 +128,7 @@ cdef class Descent:
         for j in range(self.d):
             self.place_probes(n, j, spread)
         self.evaluator.evaluate(self.lanes, want)
+        self.whole_nfev = self.evaluator.nfev
         memcpy(self.value, &self.evaluator.value[0, 0], n * sizeof(real))
         if self.penalty is not None:
             self.penalty.choose(self.lanes, want, self.best_value, self.choice)
