@@ -14,17 +14,23 @@ _CANCELLED = 1e-12
 _NUDGE = 1e-13  # a few hundred roundings
 
 
-def check_values(plain: Evaluator, points: Reals, expected: Reals, recorded: Reals) -> None:
+def steady_values(plain: Evaluator, points: Reals) -> Reals:
     """The outputs (k, n) at the points (d, n), where point `i` belongs to problem `i`."""
-    sizes = np.where(np.isfinite(expected), abs(expected), 0)
-    slack = _CANCELLED * sizes.max(axis=1, keepdims=True)
-    again = plain.values(points[:, :1], np.zeros(1, np.intp))
-    if not _agree(again, expected[:, :1], slack).all():
+    order = np.array([*range(points.shape[1]), 0])
+    both = plain.values(points[:, order], order)
+    values, first, again = both[:, :-1], both[:, :1], both[:, -1:]
+    if first.tobytes() != again.tobytes() and not _agree(again, first, _slack(values)).all():
         raise TraceError(
-            f"the function gave {expected[:, 0]} and then {again[:, 0]} at the same point, and jit "
+            f"the function gave {first[:, 0]} and then {again[:, 0]} at the same point, and jit "
             f"would freeze one of them.\nInstead, draw any random numbers beforehand, or {PLAIN}."
         )
-    tolerance = _RELATIVE * sizes + slack
+    return values
+
+
+def check_values(plain: Evaluator, points: Reals, expected: Reals, recorded: Reals) -> None:
+    if abs(recorded / expected - 1).max() <= _RELATIVE:
+        return
+    tolerance = _RELATIVE * _sizes(expected) + _slack(expected)
     if _agree(recorded, expected, tolerance).all():
         return
     # An ill-conditioned function magnifies rounding as it does a nudge towards another point.
@@ -40,6 +46,15 @@ def check_values(plain: Evaluator, points: Reals, expected: Reals, recorded: Rea
             "test the type of x, or write to an array of plain floats that has another name too."
             f"\nInstead, make it depend on the values of its arguments alone, or {PLAIN}."
         )
+
+
+def _sizes(values: Reals) -> Reals:
+    return np.where(np.isfinite(values), abs(values), 0)
+
+
+def _slack(values: Reals) -> Reals:
+    slack: Reals = _CANCELLED * _sizes(values).max(axis=1, keepdims=True)
+    return slack
 
 
 def _agree(a: Reals, b: Reals, tolerance: Reals) -> Flags:

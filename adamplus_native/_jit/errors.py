@@ -4,6 +4,7 @@ import linecache
 import traceback
 from collections.abc import Iterable
 from types import FrameType
+from typing import Any
 
 _LIBRARIES = {"adamplus_native", "numpy", "scipy", "pandas"}
 
@@ -22,12 +23,17 @@ def refusal(cause: str, remedy: str, error: BaseException | None = None) -> Trac
     return TraceError(f"{cause}{_user_line(frames)}\nInstead, {remedy}.")
 
 
+def is_users(names: dict[str, Any]) -> bool:
+    """Whether these are the globals of the user's own code."""
+    return str(names.get("__name__")).partition(".")[0].lstrip("_") not in _LIBRARIES
+
+
 def _user_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, number in frames:
-        module = str(frame.f_globals.get("__name__"))
+        module = frame.f_globals.get("__name__")
         if module == "adamplus_native._jit.recording" and frame.f_code.co_name == "record":
             break  # The frames beyond are those that started the search.
-        if module.partition(".")[0].lstrip("_") not in _LIBRARIES:
+        if is_users(frame.f_globals):
             file = frame.f_code.co_filename
             line = linecache.getline(file, number).strip()
             return f'\n  File "{file}", line {number}, in {frame.f_code.co_name}\n    {line}'

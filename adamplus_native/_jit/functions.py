@@ -171,7 +171,7 @@ def _variance(
 
 
 def _count(a: Any, axis: Any, keepdims: bool = False, where: Any = True) -> Any:
-    return np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    return np.sum(np.ones(a.shape, bool) & where, axis, keepdims=keepdims)
 
 
 @_records(np.linalg.norm)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +14,15 @@ from _adamplus_native.machine import Op
 
 from .._search.dense import DenseObjective
 from .._search.objective import Constraints, Data, Objective, kernels
-from .._typing import Floats, Indices, Precision
+from .._typing import Floats, Indices, Precision, Reals
 from . import functions, ufuncs  # noqa: F401  They fill the tables of what can be recorded.
-from .check import check_values
+from .check import check_values, steady_values
 from .errors import PLAIN, TraceError, refusal
+from .namespace import StandIns
 from .program import Program
 from .recording import record
 from .tape import Tape
-from .traced import lift, wrap
+from .traced import Traced, lift, wrap
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -69,30 +70,45 @@ def trace(
     rows = tuple(np.asarray(a[problems], bool if a.dtype == bool else float) for a in data)
     plain = DenseObjective(fun, d, args, constraints, False, rows).evaluator(_FLOAT64, len(each))
     with np.errstate(all="ignore"):
-        expected = plain.values(points, each)  # First, so that the function's own errors show.
-        try:
-            program = _compile(fun, args, constraints, data, d)
-        except GraphTooLarge:
-            raise TraceError(
-                f"the function and its stencil take more than the {MOST_NODES:,} operations that "
-                f"jit can hold.\nInstead, {PLAIN}."
-            ) from None
-        objective = TracedObjective(program, constraints, data)
-        try:
-            recorded = objective.with_data(rows).evaluator(_FLOAT64, len(each)).values(points, each)
-        except Exception as error:
-            if error not in program.errors:
-                raise
-            raise _unrecordable(error) from error
-        check_values(plain, points, expected, recorded)
-    return objective
+        expected = steady_values(plain, points)  # First, so that the function's own errors show.
+        # Traced buffers hide constants from code that needs plain floats, so they come second.
+        for buffers in False, True:
+            tape = Tape()
+            try:
+                program = _compile(tape, StandIns(tape, buffers), fun, args, constraints, data, d)
+                recorded = _values(TracedObjective(program, constraints, rows), points, each)
+                check_values(plain, points, expected, recorded)
+                break
+            except GraphTooLarge:
+                raise TraceError(
+                    f"the function and its stencil take more than the {MOST_NODES:,} operations "
+                    f"that jit can hold.\nInstead, {PLAIN}."
+                ) from None
+            except TraceError:
+                if buffers or tape.is_full:
+                    raise
+    return TracedObjective(program, constraints, data)
+
+
+def _values(objective: TracedObjective, points: Floats, problems: Indices) -> Reals:
+    try:
+        return objective.evaluator(_FLOAT64, len(problems)).values(points, problems)
+    except Exception as error:
+        if error not in objective.program.errors:
+            raise
+        raise _unrecordable(error) from error
 
 
 def _compile(
-    fun: Callable[..., Any], args: tuple[Any, ...], constraints: Constraints, data: Data, d: int
+    tape: Tape,
+    stand_ins: StandIns,
+    fun: Callable[..., Any],
+    args: tuple[Any, ...],
+    constraints: Constraints,
+    data: Data,
+    d: int,
 ) -> Program:
-    tape, errors = Tape(), list[Exception]()
-    graph = tape.graph
+    graph, errors = tape.graph, list[Exception]()
     x = wrap(tape, graph.leaves(Op.PARAMETER, np.arange(d)))
     row, first = [], 0
     for array in data:
@@ -100,30 +116,31 @@ def _compile(
         row.append(wrap(tape, graph.leaves(Op.DATUM, entries), array.dtype == bool))
         first += entries.size
 
-    def nodes(result: object, size: int) -> list[int]:
-        flat: list[int] = np.reshape(lift(tape, result).nodes, size).tolist()
+    def run(function: Callable[..., Any], size: int, traced: list[Traced], *args: Any) -> list[int]:
+        result = lift(tape, function(*(each.copy() for each in traced), *args))
+        flat: list[int] = np.asarray(result.nodes).reshape(size).tolist()
         return flat
 
-    runs = [lambda: nodes(fun(x.copy(), *(part.copy() for part in row), *args), 1)]
+    runs = [partial(run, stand_ins(fun), 1, [x, *row], *args)]
     for function, size in zip(constraints.functions, constraints.sizes, strict=True):
-        runs.append(lambda f=function, n=size: nodes(f(x.copy()), n))  # type: ignore[misc]
-    if len(constraints.matrix):
-        runs.append(lambda: nodes(constraints.matrix @ x, len(constraints.matrix)))
-    outputs, faults = [], []
-    for run in runs:
-        outcome = record(tape, run, errors)
+        runs.append(partial(run, stand_ins(function), size, [x]))
+    if size := len(constraints.matrix):
+        runs.append(partial(run, partial(np.matmul, constraints.matrix), size, [x]))
+    outputs, fault = [], graph.constant(0)
+    for each in runs:
+        outcome = record(tape, each, errors)
         if outcome.values is None:
             raise _unrecordable(errors[-1]) from errors[-1]
         outputs += outcome.values
-        faults.append(outcome.fault)
-    fault = graph.accumulate(Op.MAXIMUM, np.unique(faults))[-1]
-    return Program(tape, d, outputs, int(fault), errors)
+        if graph.constant_value(outcome.fault) != 0:
+            fault = graph.apply(Op.MAXIMUM, fault, outcome.fault)
+    return Program(tape, d, outputs, fault, errors)
 
 
 def _unrecordable(error: Exception) -> TraceError:
     return refusal(
         f"jit cannot record the function, which raised {error!r} on traced values only",
-        "keep to NumPy's functions, with np.stack for np.array and np.logaddexp.reduce for "
+        "keep to NumPy's functions, with np.stack for a list and np.logaddexp.reduce for "
         f"logsumexp, or {PLAIN}",
         error,
     )

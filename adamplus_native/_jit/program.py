@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from _adamplus_native import compiler
 from _adamplus_native.compiler import Code, Graph
@@ -16,7 +16,7 @@ from .tape import Tape
 # Past this many products, the Gram matrix costs more to compile and to factor than it saves.
 _LARGEST_GRAM = 1 << 20
 
-_LEAST, _MOST = 1.2e-38, 3.4e38  # float32's range
+_FLOAT32_EXPONENTS = 126
 
 # Rough nanoseconds per lane of an instruction.
 _COSTS = np.full(len(Op), 0.05)
@@ -50,6 +50,9 @@ class Program:
         self.changes = self._schedule(graph, changes, worst, [])
         size = compiler.gram_size(squares) + n_parameters**2
         self.sum_of_squares = bool(squares) and size <= _LARGEST_GRAM
+        self.cost = _cost(self.changes)
+        bodies = [loop.body.scalars for loop in self.changes.loops]
+        self.fits_float32 = _fit_float32([self.changes.scalars, *bodies, *self._columns.values()])
 
     @cached_property
     def gram(self) -> tuple[Code, NDArray[np.intc]]:
@@ -57,16 +60,6 @@ class Program:
         graph, squares, changes, worst = self._expand(for_gram=True)
         places, entries = compiler.gram_entries(graph, squares, self.n_parameters)
         return self._schedule(graph, changes, worst, entries), np.array(places, np.intc)
-
-    @property
-    def cost(self) -> float:
-        return _cost(self.changes)
-
-    @property
-    def fits_float32(self) -> bool:
-        codes = [self.changes, *(loop.body for loop in self.changes.loops)]
-        constants = [code.scalars for code in codes]
-        return _fit_float32(np.concatenate([*constants, *self._columns.values()]))
 
     def columns(self, numbers: list[int], length: int, dtype: Precision) -> tuple[Reals, Indices]:
         """A loop's constant columns, and the places in a row of data of the others, if any."""
@@ -98,9 +91,9 @@ class Program:
         return compiler.schedule(graph, outputs, rows, d, self.fault_row + 1, self._data)
 
 
-def _fit_float32(constants: Reals) -> bool:
-    sizes = np.abs(constants)
-    return not np.any((sizes > 0) & (sizes < _LEAST) | (sizes > _MOST) & (sizes < np.inf))
+def _fit_float32(constants: list[ArrayLike]) -> bool:
+    exponents = np.frexp(np.concatenate(constants))[1]  # 0 for 0, infinity and NaN
+    return bool(abs(exponents).max() < _FLOAT32_EXPONENTS)
 
 
 def _cost(code: Code) -> float:

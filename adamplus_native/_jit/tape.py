@@ -23,6 +23,10 @@ class Tape:
         self.decisions = 0
         self.refused: TraceError | None = None  # kept, as the function may catch it
 
+    @property
+    def is_full(self) -> bool:
+        return self.decisions > _MOST_DECISIONS
+
     def refuse(self, cause: str, remedy: str) -> NoReturn:
         self.refused = self.refused or refusal(cause, remedy)
         raise self.refused
@@ -50,13 +54,12 @@ class Tape:
                     "jit cannot record a loop whose length depends on x, nor this many branches",
                     "loop a fixed number of times, and choose with np.where or np.maximum",
                 )
-            if self.decisions > _MOST_DECISIONS:
+            if self.is_full:
                 self.refuse(
                     "jit cannot record this many branches on x: each `if`, `and`, `or`, `min` and "
                     "`max` doubles the paths through the function, and 13 fill the limit",
-                    "use np.where, np.maximum and np.minimum, which have no limit, on x itself or "
-                    "on the result of np.stack (np.array and np.asarray hide x from them), and "
-                    "np.logaddexp.reduce for logsumexp",
+                    "use np.where, np.maximum and np.minimum, which have no limit (with np.stack "
+                    "for a list), and np.logaddexp.reduce for logsumexp",
                 )
             self.path[condition] = self.script[depth] if depth < len(self.script) else True
         return self.path[condition]

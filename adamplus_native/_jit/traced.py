@@ -112,8 +112,8 @@ class Traced:
     def __float__(self) -> NoReturn:
         self.tape.refuse(
             "jit cannot turn a value that depends on x into a plain float",
-            "use np.sin for math.sin and np.logaddexp.reduce for logsumexp, leave out float() and "
-            "`dtype=float`, and fill np.zeros_like(x) or np.zeros(n, like=x), not np.zeros(n)",
+            "use np.sin for math.sin and np.logaddexp.reduce for logsumexp, leave out float(), and "
+            "store only into arrays that the function makes, such as np.zeros(n, like=x)",
         )
 
     def __index__(self) -> NoReturn:
@@ -157,7 +157,8 @@ class Traced:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(bool if self.is_boolean else float)
+        # `np.mean` of a list casts its result to this, so for one number it must be `object`.
+        return np.dtype(bool if self.is_boolean else float if self.ndim else object)
 
     @property
     def real(self) -> "Traced":

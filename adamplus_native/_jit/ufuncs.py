@@ -130,20 +130,16 @@ def _call(tape: Tape, ufunc: np.ufunc, *inputs: Any) -> Any:
         if name in ("power", "float_power"):
             return _power(lift(tape, inputs[0]), inputs[1])
         return apply(tape, Op.CALL, *inputs, value=tape.ufunc_number(ufunc))
-    operands = [lift(tape, operand) for operand in inputs]
     if not isinstance(how, Op):
-        return how(*operands)
-    a, b = operands[0], operands[-1]
-    is_boolean = how in _COMPARISONS
+        return how(*[lift(tape, operand) for operand in inputs])
+    a = lift(tape, inputs[0])
+    if len(inputs) == 1:
+        return wrap(tape, tape.graph.apply(how, a.nodes))
+    b, is_boolean = lift(tape, inputs[1]), how in _COMPARISONS
     if a.is_boolean and b.is_boolean:
         how = Op.MAXIMUM if how == Op.ADD else how  # as NumPy adds truth values
         is_boolean |= how in _KEEP_TRUTH
-    nodes = (
-        tape.graph.apply(how, a.nodes)
-        if len(inputs) == 1
-        else tape.graph.apply(how, a.nodes, b.nodes)
-    )
-    return wrap(tape, nodes, is_boolean)
+    return wrap(tape, tape.graph.apply(how, a.nodes, b.nodes), is_boolean)
 
 
 def _power(base: Traced, exponent: Any) -> Any:
@@ -154,15 +150,16 @@ def _power(base: Traced, exponent: Any) -> Any:
         exponents = np.asarray(exponent)
         if exponents.dtype.kind not in "fiub":
             return base ** lift(tape, exponents)
-        if len(distinct := np.unique(exponents)) > 2 * _HIGHEST_POWER or np.isnan(distinct).any():
+        distinct = dict.fromkeys(exponents.ravel().tolist())
+        if len(distinct) > 2 * _HIGHEST_POWER or np.isnan(exponents).any():
             return base ** lift(tape, exponents)
         bases, exponents = np.broadcast_arrays(base.nodes, exponents)
         nodes = np.empty(bases.shape, np.intp)
-        for each in distinct.tolist():
+        for each in distinct:
             nodes[exponents == each] = _power(wrap(tape, bases[exponents == each]), each).nodes
         return wrap(tape, nodes)
     if exponent == 2:
-        return apply(tape, Op.SQUARE, base)
+        return wrap(tape, tape.graph.apply(Op.SQUARE, base.nodes))
     if not abs(exponent) <= _HIGHEST_POWER or exponent % 0.5:
         return base ** lift(tape, exponent)
     base = base.astype(float)
@@ -182,7 +179,7 @@ def _outer(tape: Tape, ufunc: np.ufunc, a: Any, b: Any) -> Any:
 
 def _accumulate(tape: Tape, ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
     array = lift(tape, array)
-    terms: Any = np.moveaxis(array, axis, -1)
+    terms: Any = array.like(array.nodes.swapaxes(axis, -1))
     op, is_logical = _CHAINS.get(ufunc.__name__), "_" in ufunc.__name__
     if isinstance(op, Op):
         terms = _truth(terms) if is_logical else terms
@@ -192,7 +189,7 @@ def _accumulate(tape: Tape, ufunc: np.ufunc, array: Any, axis: int = 0) -> Any:
         running = terms.copy()
         for i in range(1, terms.shape[-1]):
             running[..., i] = ufunc(running[..., i - 1], terms[..., i])
-    return np.moveaxis(running, -1, axis)
+    return running.like(running.nodes.swapaxes(axis, -1))
 
 
 def _reduce(
@@ -207,6 +204,9 @@ def _reduce(
     array = lift(tape, array)
     if where is not True:
         array = np.where(where, array, ufunc.identity if initial is None else initial)
+    is_vector = array.ndim == 1 and len(array.nodes) and axis in (None, 0, -1)
+    if ufunc is np.add and is_vector and initial is None and not keepdims:  # a short way
+        return wrap(tape, tape.graph.accumulate(Op.ADD, array.nodes)[-1])
     shape, every = array.shape, range(array.ndim)
     axes = every if axis is None or not shape else normalize_axis_tuple(axis, len(shape))
     kept = [k for k in every if k not in axes]

@@ -39,6 +39,7 @@ class Objective(ABC):
     constraints: Constraints
     native: bool  # runs without the GIL, and so on any thread
     runs_in_dtype: bool = True  # and not always in float64
+    fits_float32: bool = True  # no constant in it is known to overflow or vanish there
     traced: bool = True  # a frozen program, which gives the same value at every call
     sum_of_squares: bool  # its float64 evaluators can fill `gram`
     cost: float  # rough nanoseconds for one lane's stencil; from its form, never from a clock

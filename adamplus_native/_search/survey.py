@@ -58,7 +58,7 @@ def survey(crew: "Crew", box: Box, sample: Floats, fd_step: Floats, lr: Floats) 
         )
         sensitivity = changes[0].sum(axis=0)[lowest]
         blur = _EPS32 * np.abs(value[lowest])
-        needs_double = _box_needs_double(box, sample, fd_step, lr)
+        needs_double = _box_needs_double(box, sample, fd_step, lr) | (not objective.fits_float32)
         needs_double |= _out_of_range(output_scale).any(axis=0)
         needs_double |= _out_of_range(_finite(value[lowest]) + sensitivity)
         if objective.runs_in_dtype and not needs_double.all():

@@ -1,5 +1,6 @@
 """Python's branches, what is refused, and the wrapper."""
 
+import functools
 import itertools
 import math
 import pickle
@@ -10,7 +11,7 @@ from jit_reference import assert_records, draw, length, traced
 from numpy.testing import assert_array_equal
 from scipy import special
 
-from adamplus_native._jit import TraceError, jit
+from adamplus_native import TraceError, jit, minimize
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -56,6 +57,52 @@ def test_twelve_independent_branches_cost_twelve_selections(fun):
     assert length(assert_records(fun, 12, n=20)) < 40 * 12
 
 
+def converted(x):
+    x = np.asarray(x, dtype=float)
+    copy = np.array(x)
+    copy[0] = 1
+    pair = np.array([[x[0], 1.0], [2, x[1]]], dtype=np.float64)
+    return np.where(x > 0, special.erf(copy), 0).sum() + np.max(abs(x)) + np.exp(pair).sum()
+
+
+def filled(x, *, steps=5):
+    """Euler's method, into the buffers that people write it with."""
+    path, times = np.zeros((steps, 2)), np.linspace(0, 1, steps)
+    path[0] = 1, 0
+    rates, order = np.empty_like(times), np.ones(2, dtype=int)
+    for i in range(1, steps):
+        path[i] = path[i - 1] + 0.1 * np.array([x[0] * path[i - 1, order[0]], -x[1]])
+    rates[:] = path[:, 0] * times
+    return rates.sum()
+
+
+def aliased(x):
+    total = view = np.zeros(20)
+    total += x
+    return view @ view
+
+
+class Pendulum:
+    def energy(self, x):
+        return converted(x) + filled(x)
+
+
+@pytest.mark.parametrize(
+    "fun",
+    [
+        converted,
+        filled,
+        aliased,
+        functools.partial(filled, steps=3),
+        Pendulum().energy,
+        lambda x: np.mean([x[0], x[1]]) + np.std([x[0], 2 * x[1], 1]),
+        lambda x: np.linalg.solve(np.eye(20) + np.ones((20, 20)), np.array([1.0] * 20)) @ x,
+    ],
+)
+def test_arrays_that_the_function_makes(fun):
+    assert_records(fun, 20)
+
+
 def guarded(x):
     if x[0] > 5:
         raise ValueError(f"too large: {x[0]:.1f}")
@@ -86,8 +133,7 @@ def halve(x):
     return value
 
 
-def store_in_floats(x):
-    y = np.zeros(2)
+def store_in_floats(x, y=np.zeros(2)):  # noqa: B008
     y[0] = x[0]
     return y.sum()
 
@@ -104,7 +150,6 @@ def swallow(x):
     [
         (lambda x: math.sin(x[0]), "math.sin(x[0])", "np.sin"),
         (lambda x: float(x[0]), "float(x[0])", "leave out float"),
-        (lambda x: np.asarray(x, dtype=float)[0], "dtype=float", "leave out float"),
         (lambda x: [1, 2, 3][int(x[0])], "int(x[0])", "np.interp"),
         (lambda x: x[x > 0].sum(), "x[x > 0]", "np.where"),
         (lambda x: special.logsumexp(x), "special.logsumexp", "np.logaddexp.reduce"),
@@ -113,7 +158,7 @@ def swallow(x):
         (lambda x: special.hyp2f1(1, 1, 2, x[0] / 3), "hyp2f1", "other functions"),
         (lambda x: sum(1 for value in x if value > 0), "value > 0", "np.where, np.maximum"),
         (halve, "while value > 0.1", "fixed number of times"),
-        (store_in_floats, "y[0] = x[0]", "np.zeros_like"),
+        (store_in_floats, "y[0] = x[0]", "np.zeros(n, like=x)"),
         (swallow, "math.exp", "np.sin"),
     ],
 )
@@ -144,6 +189,22 @@ def test_an_ill_conditioned_function_is_not_refused():
 def test_a_graph_past_the_limit_is_refused():
     with pytest.raises(TraceError, match="16,777,216 operations"):
         traced(lambda x: np.sum(np.outer(x, x)), 4200)
+
+
+def test_a_constant_that_float32_cannot_hold_makes_the_search_float64():
+    def search(guard):
+        fun = jit(lambda x: (x[0] - 1) ** 2 - np.log(np.maximum(x[0], guard)))
+        return minimize(fun, [(-3, 3)], rng=0)
+
+    assert (search(1e-20).dtype, search(1e-60).dtype) == (np.float32, np.float64)
+
+
+def test_each_search_records_afresh():
+    target = np.array([1.0])
+    fun = jit(lambda x: np.sum((x - target) ** 2))
+    assert minimize(fun, [(-3, 3)], rng=0).x == pytest.approx(1)
+    target[0] = -2
+    assert minimize(fun, [(-3, 3)], rng=0).x == pytest.approx(-2)
 
 
 @jit
