@@ -4,6 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from types import NoneType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     @abstractmethod
-    def _default_updater(self, is_one_batch: bool) -> Updater: ...
+    def _default_updater(self, model: Any, is_one_batch: bool) -> Updater: ...
 
     @abstractmethod
     def _default_batch_size(self, X: Any) -> int: ...
@@ -129,19 +130,17 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return self
 
     def _new_learner(self, new_model: NewModel, is_one_batch: bool, threads: int) -> Learner:
-        if self.updater is None:
-            updater = self._default_updater(is_one_batch)
-        elif isinstance(self.updater, self._updaters):
-            updater = copy.deepcopy(self.updater)
-        else:
+        if not isinstance(self.updater, (*self._updaters, NoneType)):
             names = " or ".join(f"{kind.__name__}()" for kind in self._updaters)
             raise ValueError(f"updater must be None, {names}, got {self.updater!r}")
-        updater.workers = updater.workers or threads
         seed = self.random_state
         if not isinstance(seed, np.random.Generator | None):
             seed = check_random_state(seed).randint(2**31 - 1)
         model_rng, order_rng = np.random.default_rng(seed).spawn(2)
-        return Learner(new_model(model_rng), updater, rng=order_rng, progress=self.verbose)
+        model = new_model(model_rng)
+        updater = copy.deepcopy(self.updater) or self._default_updater(model, is_one_batch)
+        updater.workers = updater.workers or threads
+        return Learner(model, updater, rng=order_rng, progress=self.verbose)
 
     def _is_fitted(self) -> bool:
         return hasattr(self, "learner_")
@@ -182,10 +181,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return tags
 
 
-def has_stalled(losses: list[float], passes: int, tol: float) -> bool:
-    """Whether the last `passes` have lowered the best loss by at most `tol` of it each."""
+def has_stalled(losses: list[float], passes: int, tol: float, least: float = 0) -> bool:
+    """Whether the last `passes` have lowered the best loss by at most `tol` of it.
+
+    A loss below `least` counts as that large.
+    """
     earlier, best = losses[:-passes], min(losses[-passes:])
-    return bool(earlier) and min(earlier) - best <= passes * tol * best + NO_LOSS
+    return bool(earlier) and min(earlier) - best <= tol * max(best, least) + NO_LOSS
 
 
 def count_entries(X: Any) -> int:

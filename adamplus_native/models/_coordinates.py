@@ -13,7 +13,7 @@ import numpy as np
 from _adamplus_native import models as kernels
 
 from .._typing import Floats, Reals
-from ._products import empty, multiply, multiply_transposed, scatter
+from ._products import empty, multiply, multiply_transposed, scatter, with_values
 
 # Takes the residuals and the penalty's strength, and gives the gradient and the penalty.
 Backward = Callable[[Reals, float], tuple[Reals, float]]
@@ -23,10 +23,12 @@ _COLLINEAR = 1e-10
 # Sparse columns within this factor of the typical size share one scale: in text, their
 # differences are information.
 _SAME_UNITS = 8
-# Features that are non-zero in less than this share of the rows add little curvature together.
-_COMMON = 0.05
-# The curvature that the default steps suit, and the rows of each batch that measure it.
-_MOST_CURVATURE, _PROBED_ROWS = 4, 32
+# A minibatch's noise curves the loss by the squared length of a row over the number of rows.
+# The scales keep that below 1 / _STEADINESS, and the covariance's eigenvalues below _MOST_CURVATURE.
+_STEADINESS, _MOST_CURVATURE = 8, 2
+_POWER_STEPS = 4
+# Fewer rows than this for each feature make the covariance's small eigenvalues far too small.
+_ROWS_PER_FEATURE = 3
 # Up to this many features, the eigenvectors take well under a millisecond.
 _QUICKLY_WHITENED = 32
 
@@ -55,26 +57,31 @@ class Whitened:
 
     def __init__(self, n_features: int) -> None:
         self.moments = Moments(n_features)
-        self.fitted_rows, self.scale = 0, np.zeros((n_features, 1))
+        self.batch_size, self.fitted_rows, self.doubt = 0, 0, 0.0
+        self.scale = np.zeros((n_features, 1))
 
     def observe(self, X: Any, alpha: float, threads: int) -> None:
         self.moments.observe(X if isinstance(X, np.ndarray) else X.toarray(), threads)
+        self.batch_size = max(self.batch_size, X.shape[0])
         scale = _inverse_root(self.moments.covariance.diagonal())[:, None]
         is_stale = self.moments.n >= 2 * self.fitted_rows or not np.allclose(
             scale, self.scale, 0.5, 0
         )
         if is_stale or len(scale) <= _QUICKLY_WHITENED:
-            self.settle(alpha)
+            self._refit(alpha, max(0, 1 - self.moments.n / (_ROWS_PER_FEATURE * len(scale))))
 
     def settle(self, alpha: float) -> None:
-        """Catch up with the rows seen."""
-        if self.fitted_rows == self.moments.n:
-            return
-        self.fitted_rows = self.moments.n
+        """Catch up with the rows seen, which are all that there are."""
+        if self.fitted_rows < self.moments.n or self.doubt:
+            self._refit(alpha, 0)
+
+    def _refit(self, alpha: float, doubt: float) -> None:
+        self.fitted_rows, self.doubt = self.moments.n, doubt
         self.scale = _inverse_root(self.moments.covariance.diagonal())[:, None]
         variances, axes = np.linalg.eigh(self.scale * self.moments.covariance * self.scale.T)
         # The penalty curves the loss too, as much as 10 * alpha of variance would.
-        stretch = _inverse_root((variances + 10 * alpha) * (variances > _COLLINEAR))
+        stretch = _inverse_root((variances + doubt + 10 * alpha) * (variances > _COLLINEAR))
+        stretch /= math.sqrt(max(1, _STEADINESS * np.count_nonzero(stretch) / self.batch_size))
         self.whiten = axes * stretch @ axes.T
 
     def coefficients(self, weights: Reals) -> tuple[Floats, Floats]:
@@ -97,84 +104,90 @@ class Whitened:
 
 
 class Scaled:
-    """For many features: each is scaled, and centred if it is mostly non-zero. In float32."""
+    """For many features: centred and scaled, in float32. Sparse rows stay sparse.
+
+    A feature is scaled by its spread, but a rare one only so far that a single row of a minibatch
+    cannot throw the fit.
+    """
 
     def __init__(self, n_features: int) -> None:
-        self.n, self.moments = 0, np.zeros((n_features, 4))
-        self.n_pairs, self.overlap = 0, 0.0
+        self.moments = np.zeros((n_features, 4))
+        self.n = self.batch_size = self.probed_rows = 0
 
     def observe(self, X: Any, alpha: float, threads: int) -> None:
-        self.n += X.shape[0]
+        self.n, self.batch_size = self.n + X.shape[0], max(self.batch_size, X.shape[0])
         if isinstance(X, np.ndarray):
             kernels.add_dense_moments(np.ascontiguousarray(X, np.float64), self.moments)
         else:
             kernels.add_moments(_columns(X), X.data, self.moments)
-        counts, origins, sums, squares = self.moments.T
-        gaps = sums / np.maximum(counts, 1)
-        means, spreads = origins + gaps, squares / np.maximum(counts, 1) - gaps**2  # of non-zeros
-        power = spreads + means**2
-        self.centred = np.flatnonzero(counts > self.n / 2)
-        density = counts[self.centred] / self.n
-        self.mean = density * means[self.centred]
-        variance = density * (spreads[self.centred] + (1 - density) * means[self.centred] ** 2)
-        power[self.centred] = 0
-        if (present := power > 0).any():
-            typical = np.exp(np.average(np.log(power[present]), weights=counts[present]))
-            power = np.clip(typical, power / _SAME_UNITS**2, power * _SAME_UNITS**2)
-        power[self.centred] = variance
-        self.scale = _inverse_root(power)
-        self.shrink = 1 / max(1, self._curvature(X) / _MOST_CURVATURE)
-        self.scale *= math.sqrt(self.shrink)
+        density, means, spreads = self._statistics()
+        variances = density * (spreads + (1 - density) * means**2)
+        units = np.where(density > 0.5, variances, _drawn_together(spreads + means**2, density))
+        row_size = np.divide(variances, units, out=np.zeros(len(units)), where=units > 0).sum()
+        damping = row_size / self.batch_size + 10 * alpha
+        self.mean, self.scale = density * means, _inverse_root(variances + damping * units)
         # A column with no zeros may be far from 0, and is shifted before it is rounded to float32.
-        self.shift = np.zeros(len(power))
-        self.shift[self.centred] = self.mean * (density == 1)
+        self.shift = self.mean * (density == 1)
+        if self.n >= 2 * self.probed_rows:
+            self.probed_rows, self.curvature = self.n, self._curvature(X)
+        self.scale /= math.sqrt(max(_STEADINESS, self.curvature / _MOST_CURVATURE))
+        self.offset = ((self.mean - self.shift) * self.scale).astype(np.float32)
+        self.penalties = (units * self.scale**2).astype(np.float32)
 
     def settle(self, alpha: float) -> None:
         """It is never behind."""
 
-    def _curvature(self, X: Any) -> float:
-        """A bound on the largest eigenvalue of the scaled features' second moments.
+    def _statistics(self) -> tuple[Floats, Floats, Floats]:
+        """Each feature's share of non-zeros, and their mean and variance."""
+        counts, origins, sums, squares = self.moments.T
+        gaps = sums / np.maximum(counts, 1)
+        return counts / self.n, origins + gaps, squares / np.maximum(counts, 1) - gaps**2
 
-        The mean squared product of two rows is the sum of the squared eigenvalues.
-        """
-        common = np.flatnonzero(self.moments[:, 0] > _COMMON * self.n)
-        rows = X[:_PROBED_ROWS][:, common]
-        rows = (rows if isinstance(rows, np.ndarray) else rows.toarray()).astype(np.float64)
-        rows[:, np.searchsorted(common, self.centred)] -= self.mean
-        rows *= self.scale[common]
-        products = np.triu(rows @ rows.T, len(rows) > 1)
-        self.n_pairs += max(1, math.comb(len(rows), 2))
-        self.overlap += float(np.vdot(products, products))
-        return math.sqrt(self.overlap / self.n_pairs)
+    def _curvature(self, X: Any) -> float:
+        """The largest eigenvalue of the batch's scaled covariance, by the power method."""
+        X, offset = self._scaled(X), (self.mean - self.shift) * self.scale
+        along = np.cos(np.arange(X.shape[0]) ** 2, dtype=np.float32)  # any start with no pattern
+        for _ in range(_POWER_STEPS):
+            along /= np.linalg.norm(along) or 1
+            axis = (along @ X - along.sum() * offset).astype(np.float32)
+            along = (X @ axis - offset @ axis).astype(np.float32)
+        return float(np.linalg.norm(along)) / len(along)
+
+    def _scaled(self, X: Any) -> Any:
+        if isinstance(X, np.ndarray):
+            X = np.subtract(X, self.shift.astype(X.dtype))
+            return np.multiply(X, self.scale.astype(X.dtype), out=X).astype(np.float32, copy=False)
+        return with_values(X, kernels.standardize(_columns(X), X.data, self.shift, self.scale))
 
     def coefficients(self, weights: Reals) -> tuple[Floats, Floats]:
         slopes = self.scale[:, None] * weights[:-1]
-        return slopes, weights[-1] - self.mean @ slopes[self.centred]
+        return slopes, weights[-1] - self.mean @ slopes
 
     def forward(self, X: Any, weights: Reals, threads: int) -> tuple[Reals, Backward]:
-        slopes, centred = weights[:-1], self.centred
-        offset = ((self.mean - self.shift[centred]) * self.scale[centred]).astype(np.float32)
-        if isinstance(X, np.ndarray):
-            X = np.subtract(X, self.shift.astype(X.dtype))
-            X = np.multiply(X, self.scale.astype(X.dtype), out=X).astype(np.float32, copy=False)
-        else:
-            values = kernels.standardize(_columns(X), X.data, self.shift, self.scale)
-            X = type(X)((values, X.indices, X.indptr), shape=X.shape)
+        X, slopes = self._scaled(X), weights[:-1]
 
         def backward(residuals: Reals, alpha: float) -> tuple[Reals, float]:
-            alpha *= self.shrink
-            gradient = np.multiply(weights, -alpha, out=empty(*weights.shape))
+            gradient = empty(*weights.shape)
+            gradient[-1] = _column_sums(residuals)
+            penalty = kernels.start_gradient(gradient, slopes, alpha, self.penalties, self.offset)
             if isinstance(X, np.ndarray):
                 gradient[:-1] += multiply_transposed(X, residuals, threads)
             else:
                 scatter(X, X.data, residuals, threads, onto=gradient)
-            gradient[-1] = _column_sums(residuals)
-            gradient[centred] -= np.outer(offset, gradient[-1])
-            return gradient, alpha and alpha / 2 * float(np.vdot(slopes, slopes))
+            return gradient, penalty
 
         predictor = multiply(X, slopes, threads)
-        predictor += weights[-1] - offset @ slopes[centred]
+        predictor += weights[-1] - self.offset @ slopes
         return predictor, backward
+
+
+def _drawn_together(powers: Floats, density: Floats) -> Floats:
+    """The mean squares of sparse features, each moved toward the typical one."""
+    is_sparse = (powers > 0) & (density <= 0.5)
+    if not is_sparse.any():
+        return powers
+    typical = np.exp(np.average(np.log(powers[is_sparse]), weights=density[is_sparse]))
+    return np.asarray(np.clip(typical, powers / _SAME_UNITS**2, powers * _SAME_UNITS**2))
 
 
 def _columns(X: Any) -> Any:

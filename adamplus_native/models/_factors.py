@@ -7,9 +7,9 @@ import numpy as np
 
 from _adamplus_native import models as kernels
 
-from .._typing import Reals
+from .._typing import Floats, Reals
 from ._base import NativeModel
-from ._products import empty, multiply, multiply_transposed, over_rows, padded, zeros
+from ._products import empty, multiply, multiply_transposed, over_rows, padded, with_values, zeros
 
 # Sweeps of coordinate descent: over a new batch's mixtures, over those kept from the last pass,
 # and over the components.
@@ -18,6 +18,32 @@ _COLD_SWEEPS, _WARM_SWEEPS, _COMPONENT_SWEEPS = 12, 2, 2
 _FINAL_SWEEPS, _SETTLED = 1000, 1e-5
 # The least entry of a component while it learns. At 0, a component could die for good.
 _FLOOR = 1e-8
+# The size of the noise in a starting component of length 1. It sets equal rows apart.
+_NOISE = 0.1
+_MOST_MOMENTUM = 0.9
+
+
+class Visit:
+    """What a batch leaves for the next update, which can use it if it gets the same batch."""
+
+    def __init__(self, batch: Any, width: int) -> None:
+        self.batch, self.mixtures = batch, zeros(batch.shape[0], width)
+        self.energies = _squared_lengths(batch)
+        self.loss, self.run = math.inf, 0
+        self.swept: Reals | None = None
+
+    def extrapolated(self, swept: Reals, loss: float) -> Reals:
+        """Nesterov's momentum, which is checked when the loss rises. It halves the passes."""
+        previous, self.swept = self.swept, swept
+        has_fallen, self.loss = loss <= self.loss, loss
+        if previous is None or not has_fallen:
+            self.run //= 2
+            return swept.copy()
+        self.run += 1
+        ahead = np.subtract(swept, previous, out=previous)
+        ahead *= min(_MOST_MOMENTUM, self.run / (self.run + 3))
+        ahead += swept
+        return np.maximum(ahead, _FLOOR, out=ahead)
 
 
 class Factors(NativeModel):
@@ -34,29 +60,26 @@ class Factors(NativeModel):
         self.release()
 
     def release(self) -> None:
-        self._last: tuple[Any, Reals, float] | None = None
+        self._visit: Visit | None = None
 
     def evaluate(self, batch: Any) -> tuple[float, Reals, Reals]:
-        threads = self.threads
-        if self._last is not None and self._last[0] is batch:
-            (_, mixtures, energy), sweeps = self._last, _WARM_SWEEPS
-        else:
-            self._seed_new_features(batch)
-            mixtures, sweeps = zeros(batch.shape[0], len(self.weights)), _COLD_SWEEPS
-            energy = _squared_norm(batch)
-            self._last = batch, mixtures, energy
-        components = self.weights.T
+        threads, visit, sweeps = self.threads, self._visit, _WARM_SWEEPS
+        if visit is None or visit.batch is not batch:
+            self._visit = visit = Visit(batch, len(self.weights))
+            self._seed_new_features(batch, visit.energies)
+            sweeps = _COLD_SWEEPS
+        components, mixtures = self.weights.T, visit.mixtures
         projected = multiply(batch, components, threads)
         gram = multiply_transposed(components, components, threads)
         self._descend(mixtures, projected, gram, sweeps, threads)
         curvature = multiply_transposed(mixtures, mixtures, threads)
-        loss = energy - 2 * _inner(projected, mixtures) + _inner(gram, curvature)
-        swept = empty(*components.shape)
-        np.copyto(swept, components)
+        loss = visit.energies.sum() - 2 * _inner(projected, mixtures) + _inner(gram, curvature)
+        swept = components.copy()
         target = multiply_transposed(batch, mixtures, threads)
         self._descend(swept, target, curvature, _COMPONENT_SWEEPS, threads, _FLOOR)
-        swept *= curvature.diagonal().copy()
-        return max(loss, 0) / batch.shape[0], swept.T, curvature.diagonal()[:, None]
+        numerator = visit.extrapolated(swept, loss)
+        numerator *= curvature.diagonal().copy()
+        return max(float(loss), 0) / batch.shape[0], numerator.T, curvature.diagonal()[:, None]
 
     def _descend(
         self, factor: Reals, target: Reals, gram: Reals, sweeps: int, threads: int, floor: float = 0
@@ -91,12 +114,7 @@ class Factors(NativeModel):
         self._descend(mixtures, projected, gram, _FINAL_SWEEPS, threads)
         return mixtures[:, : self.n_components]
 
-    def _draw(self, count: int) -> Reals:
-        """Starting values for features, such that a whole component has a length near 1."""
-        values = self.rng.random((count, self.n_components), np.float32)
-        return values * math.sqrt(3 / len(self.is_seen))
-
-    def _seed_new_features(self, batch: Any) -> None:
+    def _seed_new_features(self, batch: Any, energies: Floats) -> None:
         """Earlier batches have driven their entries to the floor, which is slow to leave."""
         if self.is_seen.all():
             return
@@ -105,13 +123,25 @@ class Factors(NativeModel):
             batch.any(axis=0) if isinstance(batch, np.ndarray) else batch.indices[batch.data > 0]
         ] = True
         new = np.flatnonzero(is_present & ~self.is_seen)
-        self.weights.T[new, : self.n_components] = self._draw(len(new))
+        noise = self.rng.random((len(new), self.n_components), np.float32)
+        self.weights.T[new, : self.n_components] = noise * (_NOISE / math.sqrt(len(self.is_seen)))
+        if not self.is_seen.any():
+            self._seed_from_rows(batch, energies)
         self.is_seen |= is_present
 
+    def _seed_from_rows(self, batch: Any, energies: Floats) -> None:
+        """Rows drawn by their share of the loss lead to better minima than noise alone does."""
+        keys = energies / self.rng.standard_exponential(len(energies))
+        chosen = np.argsort(-keys)[: min(self.n_components, np.count_nonzero(energies))]
+        rows = batch[chosen] if isinstance(batch, np.ndarray) else batch[chosen].toarray()
+        self.weights[: len(chosen)] += rows / np.sqrt(energies[chosen, None])
 
-def _squared_norm(batch: Any) -> float:
-    values = batch.ravel() if isinstance(batch, np.ndarray) else batch.data
-    return float(np.einsum("i,i", values, values, dtype=np.float64))
+
+def _squared_lengths(batch: Any) -> Floats:
+    if isinstance(batch, np.ndarray):
+        return np.asarray(np.einsum("ij,ij->i", batch, batch, dtype=np.float64))
+    squares = with_values(batch, np.square(batch.data, dtype=np.float64))
+    return np.asarray(squares.sum(axis=1)).ravel()
 
 
 def _inner(a: Reals, b: Reals) -> float:

@@ -17,6 +17,7 @@ from ._coordinates import Moments
 
 class Family(ABC):
     n_outputs = 1
+    curvature = 1.0  # typical, of a row's loss in its predictor
 
     def observe(self, y: Reals) -> None:  # noqa: B027
         """Learn the targets' scale."""
@@ -73,6 +74,8 @@ class Poisson(Family):
 
 
 class Logistic(Family):
+    curvature = 0.2
+
     def residuals(self, predictor: Reals, y: Reals) -> float:
         signs = 2 * y.astype(predictor.dtype) - 1
         margins = signs * predictor[:, 0]
@@ -82,6 +85,8 @@ class Logistic(Family):
 
 
 class Multinomial(Family):
+    curvature = 0.2
+
     def __init__(self, n_classes: int) -> None:
         self.n_outputs = n_classes
 

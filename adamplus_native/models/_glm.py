@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
@@ -20,8 +20,8 @@ from ._families import Family, Gaussian, Logistic, Multinomial, Poisson
 from ._linear import Linear
 from ._products import values_of
 
-# The rate falls as 1 / sqrt(t). The large `eps` keeps rare features from taking full steps.
-_RULE = Adam(0.3, (0.9, 0.99), 1e-2, milestones=100 * 2.0 ** np.arange(20), gamma=0.5**0.5)
+# The default rate falls as 1 / sqrt(t).
+_MILESTONES = 100 * 2.0 ** np.arange(20)
 # Steps to wait for a lower loss. Momentum makes it swing with about this period.
 _PATIENCE = 30
 # Each stall divides the default rate by 4, up to this many times.
@@ -39,29 +39,33 @@ class _GLM(Estimator):
         alpha = None if self.alpha is None else as_number(self.alpha, "alpha")
         return self._learn(raw, (X, y), is_partial, lambda _: Linear(family, X, alpha))
 
-    def _default_updater(self, is_one_batch: bool) -> Updater:
-        return AdamUpdater(_RULE)
+    def _default_updater(self, model: Linear, is_one_batch: bool) -> Updater:
+        # Among many classes each one's loss curves less. With so large an `eps`, the steps shrink
+        # with the gradient, and rare features take no full steps.
+        lr, eps = 0.3 * math.sqrt(model.family.n_outputs), 0.1 * model.family.curvature
+        return AdamUpdater(Adam(lr, (0.9, 0.99), eps, _MILESTONES, gamma=0.5**0.5))
 
     def _default_batch_size(self, X: Any) -> int:
         # An update sweeps every feature, so a batch should hold about as many entries.
-        return int(max(256, X.shape[0] / 64, math.prod(X.shape) / count_entries(X)))
+        return int(max(256, X.shape[0] / 32, math.prod(X.shape) / count_entries(X)))
 
     def _fit(self, learner: Learner, data: Any, passes: int, tol: float) -> None:
         """Cut the default updater's rate whenever the loss stalls, until that no longer helps."""
         history, updater = learner.history, learner.updater
         patience = math.ceil(_PATIENCE / math.ceil(len(data[1]) / learner.batch_size))
+        least = is_classifier(self)  # Its loss is in nats, and may fall toward 0 for ever.
         cuts: list[int] = []  # the passes after which the rate was cut
         lows: list[float] = []  # the best loss at each rate
 
         def has_converged() -> bool:
             since = cuts[-1] if cuts else 0
-            if not has_stalled(history[since:], patience, tol):
+            if not has_stalled(history[since:], patience, tol, least):
                 return False
             if self.updater is not None or not isinstance(updater, AdamUpdater):
-                return has_stalled(history, 2 * patience + 3, tol)
+                return has_stalled(history, 2 * patience + 3, tol, least)
             lows.append(min(history[since:]))
             if len(cuts) == _MOST_CUTS or (
-                cuts and math.isclose(*lows[-2:], rel_tol=tol, abs_tol=NO_LOSS)
+                cuts and math.isclose(*lows[-2:], rel_tol=tol, abs_tol=NO_LOSS + tol * least)
             ):
                 return True
             cuts.append(len(history))
@@ -102,7 +106,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     ----------
     alpha
         The weight, against the mean loss, of half the squared coefficients of the scaled features.
-        `None` is 0.1 over the number of rows.
+        `None` is 1 over the number of rows, and less in proportion beyond 8 classes.
     updater
         A `Grad` or an `AdamUpdater`, which is copied. It steps in the scaled coordinates.
     max_iter, tol, batch_size, shuffle, random_state, n_jobs, verbose
@@ -115,7 +119,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         alpha: float | None = None,
         updater: Updater | None = None,
         max_iter: int | None = None,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         batch_size: int | None = None,
         shuffle: bool = True,
         random_state: Any = None,

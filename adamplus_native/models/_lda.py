@@ -11,6 +11,7 @@ from .._typing import Reals
 from ..updaters import IncNorm, Updater
 from ._base import count_entries
 from ._decomposition import Decomposition
+from ._products import with_values
 from ._topics import SampledTopics, Topics
 
 # Within these, no sum or ratio of the kernels leaves float32's range.
@@ -31,8 +32,8 @@ class LDA(Decomposition):
     updater
         An `IncNorm` or a `BatchNorm`, which is copied.
     max_iter, tol
-        `fit` ends after this many passes, where `None` is 1,000, or once a pass lowers the loss by
-        less than this share of it.
+        `fit` ends after this many passes, where `None` is 1,000, or once three passes lower the loss
+        by less than this share of it.
     batch_size, shuffle
         Documents in a minibatch, where `None` suits the data, and whether `fit` draws them anew.
     random_state, n_jobs, verbose
@@ -54,7 +55,7 @@ class LDA(Decomposition):
         topic_word_prior: float | None = None,
         updater: Updater | None = None,
         max_iter: int | None = None,
-        tol: float = 1e-4,
+        tol: float = 5e-4,
         batch_size: int | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -95,7 +96,7 @@ class LDA(Decomposition):
         priors = prior("doc_topic_prior"), prior("topic_word_prior")
         return self._model(n_components, n_features, *priors, rng)
 
-    def _default_updater(self, is_one_batch: bool) -> Updater:
+    def _default_updater(self, model: Topics, is_one_batch: bool) -> Updater:
         return IncNorm(power=0 if is_one_batch else 0.5)
 
     def _default_batch_size(self, X: Any) -> int:
@@ -108,8 +109,7 @@ class LDA(Decomposition):
         counts = sparse.csr_array(data)
         if (most := counts.data.max(initial=0)) > _MOST_COUNT:
             raise ValueError(f"a count must be at most {_MOST_COUNT:g}, got {most:g}")
-        values = counts.data.astype(np.float32, copy=False)
-        return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
+        return with_values(counts, counts.data.astype(np.float32, copy=False))
 
     def _publish(self, model: Topics) -> None:
         self.components_ = model.weights[: model.n_topics].astype(self._dtype)

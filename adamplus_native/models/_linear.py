@@ -15,8 +15,8 @@ from ._products import padded, zeros
 _MOST_WHITENED, _MOST_WHITENED_SPARSE, _SPARSE = 1024, 256, 0.1
 # Up to this many outputs, filling a whole vector with zeros costs more than it gains.
 _MOST_UNPADDED = 4
-# Against the total loss: enough to keep separable classes' coefficients finite, and little more.
-_DEFAULT_PENALTY = 0.1
+# Beyond this many classes the default penalty weakens, as each has fewer rows to outweigh it.
+_FEW_CLASSES = 8
 
 
 class Linear(NativeModel):
@@ -38,7 +38,8 @@ class Linear(NativeModel):
     def evaluate(self, batch: tuple[Any, Reals]) -> tuple[float, Reals]:
         X, y = batch
         self.n_rows += self.is_new_data * len(y)
-        alpha = _DEFAULT_PENALTY / self.n_rows if self.alpha is None else self.alpha
+        usual = min(1, _FEW_CLASSES / self.family.n_outputs) / self.n_rows
+        alpha = usual if self.alpha is None else self.alpha
         if self.is_new_data:
             self.coordinates.observe(X, alpha, self.threads)
             self.family.observe(y)

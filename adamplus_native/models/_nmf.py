@@ -10,7 +10,7 @@ from .._typing import Reals
 from ..updaters import BatchNorm, IncNorm, Updater
 from ._decomposition import Decomposition
 from ._factors import Factors
-from ._products import serial_blas, values_of
+from ._products import serial_blas, values_of, with_values
 
 # Beyond this, the squares of a later `partial_fit` would overflow float32.
 _MOST_GROWTH = 1e12
@@ -35,7 +35,7 @@ class NMF(Decomposition):
         *,
         updater: Updater | None = None,
         max_iter: int | None = None,
-        tol: float = 2e-6,
+        tol: float = 6e-6,
         batch_size: int | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -77,7 +77,7 @@ class NMF(Decomposition):
     def _new_model(self, n_components: int, n_features: int, rng: np.random.Generator) -> Factors:
         return Factors(n_components, n_features, rng)
 
-    def _default_updater(self, is_one_batch: bool) -> Updater:
+    def _default_updater(self, model: Factors, is_one_batch: bool) -> Updater:
         return BatchNorm() if is_one_batch else IncNorm()
 
     def _default_batch_size(self, X: Any) -> int:
@@ -105,4 +105,4 @@ def _unit(X: Any) -> float:
 def _in_units(X: Any, unit: float) -> Any:
     values = values_of(X)
     scaled = np.divide(values, unit, out=np.empty(values.shape, np.float32))
-    return scaled if values is X else type(X)((scaled, X.indices, X.indptr), shape=X.shape)
+    return scaled if values is X else with_values(X, scaled)

@@ -3,6 +3,7 @@
 A batch is an array, which goes to BLAS a block at a time, or a checked CSR matrix.
 """
 
+import copy
 import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -47,6 +48,13 @@ def values_of(batch: Any) -> Reals:
     """The stored entries, in any shape."""
     values: Reals = batch if isinstance(batch, np.ndarray) else batch.data
     return values
+
+
+def with_values(batch: Any, values: Reals) -> Any:
+    """A sparse matrix of the same pattern, without the cost of SciPy's checks."""
+    batch = copy.copy(batch)
+    batch.data = values
+    return batch
 
 
 def rows_of(batch: Any, values: Reals | None = None) -> kernels.Rows:

@@ -44,3 +44,27 @@ def standardize(
         for j in range(values.shape[0]):
             out[j] = <float>((values[j] - shift[columns[j]]) * scale[columns[j]])
     return result
+
+
+def start_gradient(
+    float[:, ::1] gradient,
+    const float[:, ::1] slopes,
+    float alpha,
+    const float[::1] penalties,
+    const float[::1] offset,
+):
+    """`gradient[:-1] = -alpha * penalties[:, None] * slopes - np.outer(offset, gradient[-1])`
+
+    Returns `alpha / 2 * np.sum(penalties @ slopes**2)`.
+    """
+    cdef Py_ssize_t i, k, n = slopes.shape[0], width = slopes.shape[1]
+    cdef double[::1] sums = np.zeros(width)
+    cdef const float *last = &gradient[n, 0]
+    cdef float pull
+    with nogil:
+        for i in range(n):
+            for k in range(width):
+                pull = alpha * penalties[i] * slopes[i, k]
+                gradient[i, k] = -pull - offset[i] * last[k]
+                sums[k] += pull * slopes[i, k]
+    return np.sum(sums) / 2

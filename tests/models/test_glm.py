@@ -52,7 +52,7 @@ def test_correlated_real_features():
 def test_the_classifier_is_penalised_logistic_regression(load):
     X, y = load(return_X_y=True)
     exact = LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8).fit(scale(X), y)
-    model = GLMClassifier(alpha=0.01, random_state=0).fit(X, y)
+    model = GLMClassifier(alpha=0.01, tol=1e-4, random_state=0).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), exact.predict_proba(scale(X)), atol=0.02)
 
 
