@@ -10,10 +10,10 @@ from scipy import sparse
 FILES = {"NIPS": "nips.npz", "Reuters": "reuters21578.npz"}
 
 
-def command_line(description, peers):
+def command_line(description, peers, cases=FILES):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, help="a folder with " + " and ".join(FILES.values()))
-    parser.add_argument("--corpus", nargs="+", choices=FILES, default=list(FILES))
+    parser.add_argument("--case", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--peer", nargs="+", choices=peers, default=list(peers))
     parser.add_argument("--threads", type=int, default=2)
     return parser.parse_args()
@@ -24,8 +24,12 @@ def corpora(options):
     if options.data is None:
         yield "generated", generate()[0]
         return
-    for name in options.corpus:
-        yield name, sparse.csr_array(sparse.load_npz(options.data / FILES[name]), dtype=np.float32)
+    for name in options.case:
+        yield name, load(options.data / FILES[name])
+
+
+def load(path):
+    return sparse.csr_array(sparse.load_npz(path), dtype=np.float32)
 
 
 def generate(n_documents=4000, n_terms=4000, n_topics=40, length=100):
@@ -60,16 +64,20 @@ def perplexity(topics, test, prior=0.1, iterations=50):
     return float(np.exp(-log_likelihood / n_tokens))
 
 
-def clocked(run):
-    """What `run()` returns, and the seconds that it took."""
+def clocked(run, *args):
+    """What `run(*args)` returns, and the seconds that it took."""
     start = time.perf_counter()
-    return run(), time.perf_counter() - start
+    return run(*args), time.perf_counter() - start
 
 
-def fewest_passes(is_good_enough, most=1000):
-    """The least `max_iter` on a ladder of about 10% steps that is good enough, or `None`."""
-    ladder = np.unique(np.geomspace(1, most, 73).round().astype(int)).tolist()
-    for top in range(0, len(ladder), 4):
-        if is_good_enough(ladder[top]):
-            return next(filter(is_good_enough, ladder[max(0, top - 3) : top]), ladder[top])
-    return None
+def race(run, is_good_enough):
+    """The rows of `run(max_iter)` with the fewest passes that reach the goal, and by default.
+
+    `run` gives the passes made, the quality and the seconds.
+    """
+    default = run(None)
+    for passes in np.unique(np.geomspace(1, default[0], 16).round().astype(int)).tolist():
+        if is_good_enough((row := run(passes))[1]):
+            yield "to the goal", *row
+            break
+    yield "by default", *default

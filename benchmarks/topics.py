@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from adamplus_native import models
-from benchmarks.corpora import clocked, command_line, corpora, fewest_passes, perplexity, split
+from benchmarks.corpora import clocked, command_line, corpora, perplexity, race, split
 from benchmarks.timing import print_table
 
 N_TOPICS = 64
@@ -33,7 +33,7 @@ def scikit_learn(train, threads):
     from sklearn.decomposition import LatentDirichletAllocation
 
     model = LatentDirichletAllocation(N_TOPICS, random_state=0, n_jobs=threads)
-    _, seconds = clocked(lambda: model.fit(train))
+    _, seconds = clocked(model.fit, train)
     return model.components_, seconds
 
 
@@ -60,18 +60,15 @@ def rows(train, test, options):
         goal = goal or (score, seconds)
         yield name, "", round(score), seconds, goal[1] / seconds
 
-    @functools.cache
     def run(kind, passes):
         model = kind(N_TOPICS, max_iter=passes, random_state=0, n_jobs=options.threads)
-        _, seconds = clocked(lambda: model.fit(train))
-        return model.n_iter_, round(perplexity(model.components_, test)), seconds, goal[1] / seconds
+        _, seconds = clocked(model.fit, train)
+        return model.n_iter_, perplexity(model.components_, test), seconds
 
     for kind in models.LDA, models.GibbsLDA:
-        n_iter, score, *_ = default = run(kind, None)
-        if score <= goal[0]:
-            passes = fewest_passes(lambda n, kind=kind: run(kind, n)[1] <= goal[0], n_iter)
-            yield f"`{kind.__name__}`, to the goal", *run(kind, passes)
-        yield f"`{kind.__name__}`, by default", *default
+        rows = race(functools.partial(run, kind), lambda score: score <= goal[0])
+        for label, passes, score, seconds in rows:
+            yield f"`{kind.__name__}`, {label}", passes, round(score), seconds, goal[1] / seconds
 
 
 if __name__ == "__main__":

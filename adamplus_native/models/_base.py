@@ -186,8 +186,8 @@ def has_stalled(losses: list[float], passes: int, tol: float, least: float = 0) 
 
     A loss below `least` counts as that large.
     """
-    earlier, best = losses[:-passes], min(losses[-passes:])
-    return bool(earlier) and min(earlier) - best <= tol * max(best, least) + NO_LOSS
+    earlier, best = losses[:-passes], min(losses[-passes:], default=0)
+    return bool(earlier) and min(earlier) - best <= tol * max(abs(best), least) + NO_LOSS
 
 
 def count_entries(X: Any) -> int:

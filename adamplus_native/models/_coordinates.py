@@ -24,7 +24,7 @@ _COLLINEAR = 1e-10
 # differences are information.
 _SAME_UNITS = 8
 # A minibatch's noise curves the loss by the squared length of a row over the number of rows.
-# The scales keep that below 1 / _STEADINESS, and the covariance's eigenvalues below _MOST_CURVATURE.
+# The scales keep that below 1 / _STEADINESS, and the data's own curvature below _MOST_CURVATURE.
 _STEADINESS, _MOST_CURVATURE = 8, 2
 _POWER_STEPS = 4
 # Fewer rows than this for each feature make the covariance's small eigenvalues far too small.

@@ -109,7 +109,10 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
         `None` is 1 over the number of rows, and less in proportion beyond 8 classes.
     updater
         A `Grad` or an `AdamUpdater`, which is copied. It steps in the scaled coordinates.
-    max_iter, tol, batch_size, shuffle, random_state, n_jobs, verbose
+    tol
+        A fall of the loss over 30 steps that counts as none. Below a loss of 1 it is absolute for
+        the classifier, and otherwise it is a share of the loss.
+    max_iter, batch_size, shuffle, random_state, n_jobs, verbose
         As in `LDA`.
     """
 

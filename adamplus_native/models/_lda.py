@@ -8,8 +8,8 @@ from scipy import sparse
 
 from .._checks import as_number
 from .._typing import Reals
-from ..updaters import IncNorm, Updater
-from ._base import count_entries
+from ..updaters import IncNorm, Learner, Updater
+from ._base import count_entries, has_stalled
 from ._decomposition import Decomposition
 from ._products import with_values
 from ._topics import SampledTopics, Topics
@@ -32,8 +32,8 @@ class LDA(Decomposition):
     updater
         An `IncNorm` or a `BatchNorm`, which is copied.
     max_iter, tol
-        `fit` ends after this many passes, where `None` is 1,000, or once three passes lower the loss
-        by less than this share of it.
+        `fit` ends after this many passes, where `None` is 1,000, or once three passes lower the
+        loss by less than this share of its fall since the second.
     batch_size, shuffle
         Documents in a minibatch, where `None` suits the data, and whether `fit` draws them anew.
     random_state, n_jobs, verbose
@@ -55,7 +55,7 @@ class LDA(Decomposition):
         topic_word_prior: float | None = None,
         updater: Updater | None = None,
         max_iter: int | None = None,
-        tol: float = 5e-4,
+        tol: float = 0.02,
         batch_size: int | None = None,
         shuffle: bool = True,
         random_state: Any = None,
@@ -96,8 +96,17 @@ class LDA(Decomposition):
         priors = prior("doc_topic_prior"), prior("topic_word_prior")
         return self._model(n_components, n_features, *priors, rng)
 
+    def _fit(self, learner: Learner, data: Any, passes: int, tol: float) -> None:
+        """Most of the loss is the terms' own entropy, so progress is judged against the gain."""
+
+        def is_done() -> bool:
+            losses = learner.history[1:]
+            return tol > 0 and has_stalled([loss - losses[0] for loss in losses], 3, tol)
+
+        self._run(learner, data, passes, is_done)
+
     def _default_updater(self, model: Topics, is_one_batch: bool) -> Updater:
-        return IncNorm(power=0 if is_one_batch else 0.5)
+        return IncNorm(power=0) if is_one_batch else IncNorm()
 
     def _default_batch_size(self, X: Any) -> int:
         # An update sweeps every term, which costs about as much as one entry per term.
@@ -118,7 +127,7 @@ class LDA(Decomposition):
 class GibbsLDA(LDA):
     """Latent Dirichlet allocation by Gibbs sampling. The options are those of `LDA`.
 
-    It is slower than `LDA`, and finds better topics in short documents.
+    It takes two or three times as long as `LDA` for a pass, and gains a little more from it.
     """
 
     _model = SampledTopics

@@ -19,7 +19,8 @@ _MOST_GROWTH = 1e12
 class NMF(Decomposition):
     """Finds `W >= 0` and `components_ >= 0` with the least squared error in `W @ components_ - X`.
 
-    The options are those of `LDA`, without the priors. The default minibatch is all of `X`.
+    The options are those of `LDA`, without the priors. The default minibatch is all of `X`, and
+    `tol` is a share of the loss itself.
 
     Attributes
     ----------

@@ -78,6 +78,18 @@ def over_rows(
     run_tasks(lambda i, _: kernel(*args, n * i // parts, n * (i + 1) // parts), parts, threads)
 
 
+def over_columns(
+    kernel: Callable[..., object], *args: object, batch: Any, work: int, threads: int
+) -> None:
+    """`kernel(*args, first, last)` over a sparse batch's columns. Sums keep the rows' order."""
+    parts = max(1, min(threads, work // _LEAST_TASK))
+    edges = [0, batch.shape[1]]
+    if parts > 1:  # An even share of the entries each, going by a sample of them.
+        sample = np.sort(batch.indices[:: 1 + batch.nnz // (128 * parts)])
+        edges[1:1] = (sample[len(sample) * i // parts] for i in range(1, parts))
+    run_tasks(lambda i, _: kernel(*args, edges[i], edges[i + 1]), parts, threads)
+
+
 def multiply(batch: Any, matrix: Reals, threads: int) -> Reals:
     """`batch @ matrix`"""
     n, width = batch.shape[0], matrix.shape[1]
@@ -116,24 +128,11 @@ def multiply_transposed(batch: Any, matrix: Reals, threads: int) -> Reals:
 def scatter(
     batch: Any, values: Reals, matrix: Reals, threads: int, onto: Reals | None = None
 ) -> Reals:
-    """`batch.T @ matrix` for a sparse batch with `values` in place of its own, added to `onto`.
-
-    Each thread owns a range of the columns, so every sum runs in the order of the rows.
-    """
-    n_columns, width = batch.shape[1], matrix.shape[1]
-    out, rows = empty(n_columns, width) if onto is None else onto, rows_of(batch, values)
-    parts = max(1, min(threads, batch.nnz * padded(width) // _LEAST_TASK))
-    edges = [0, n_columns]
-    if parts > 1:  # An even share of the entries each, going by a sample of them.
-        sample = np.sort(batch.indices[:: 1 + batch.nnz // (128 * parts)])
-        edges[1:1] = (sample[len(sample) * i // parts] for i in range(1, parts))
-
-    def task(i: int, _: int) -> None:
-        if onto is None:
-            out[edges[i] : edges[i + 1]].fill(0)
-        kernels.add_transposed(rows, matrix, out, edges[i], edges[i + 1])
-
-    run_tasks(task, parts, threads)
+    """`batch.T @ matrix` for a sparse batch with `values` in place of its own, added to `onto`."""
+    out = zeros(batch.shape[1], matrix.shape[1]) if onto is None else onto
+    arguments = rows_of(batch, values), matrix, out
+    work = batch.nnz * padded(matrix.shape[1])
+    over_columns(kernels.add_transposed, *arguments, batch=batch, work=work, threads=threads)
     return out
 
 

@@ -9,12 +9,11 @@ from _adamplus_native import models as kernels
 
 from .._typing import Reals
 from ._base import NativeModel
-from ._products import empty, over_rows, padded, rows_of, scatter, zeros
+from ._products import empty, over_columns, over_rows, padded, rows_of, scatter, zeros
 
-# EM iterations for a document while learning. More cost time and give no better topics.
-_LEARNING_ITERATIONS = 7
-# For a final answer: the most iterations, and a move of the weights that counts as none.
-_FINAL_ITERATIONS, _SETTLED = 200, 1e-4
+# The most EM iterations for a document, and the share of its longest move that counts as none.
+# Topics that overlap need many, and others stop after a few.
+_LEARNING, _FINAL = (30, 0.2), (200, 1e-4)
 # After the first draw. Further sweeps give no better topics.
 _GIBBS_SWEEPS = 1
 # A larger count is drawn as this many heavier tokens, which bounds time and memory.
@@ -45,17 +44,17 @@ class Topics(NativeModel):
         self.weights = topics.T
 
     def infer(
-        self, batch: Any, counts: Reals, threads: int, iterations: int = _FINAL_ITERATIONS
+        self, batch: Any, counts: Reals, threads: int, effort: tuple[int, float] = _FINAL
     ) -> tuple[Reals, Reals]:
         """Each document's weights given `counts`, and the likelihood of each entry of `batch`."""
         n, topics = batch.shape[0], self.weights.T
         mixtures, likelihood = empty(n, topics.shape[1]), np.empty(batch.nnz, np.float32)
         over_rows(
             kernels.infer,
-            *(rows_of(batch, counts), topics, self.doc_prior, iterations, _SETTLED),
+            *(rows_of(batch, counts), topics, self.doc_prior, *effort),
             *(mixtures, likelihood),
             n=n,
-            work=2 * (batch.nnz + n) * topics.shape[1] * iterations,
+            work=2 * (batch.nnz + n) * topics.shape[1] * effort[0],
             threads=threads,
         )
         return mixtures, likelihood
@@ -63,17 +62,28 @@ class Topics(NativeModel):
     def evaluate(self, batch: Any) -> tuple[float, Reals, Reals]:
         n_tokens = float(batch.data.sum())
         self.n_tokens += self.is_new_data * n_tokens
-        mixtures, likelihood = self.infer(batch, batch.data, self.threads, _LEARNING_ITERATIONS)
-        counts = self._assign(batch, mixtures, likelihood)
+        mixtures, likelihood = self.infer(batch, batch.data, self.threads, _LEARNING)
+        counts, log_likelihood = self._assign(batch, mixtures, likelihood)
         # The batch brings its share of the prior, so that a pass brings all of it once.
         prior = self.term_prior * n_tokens / (self.n_tokens or 1) * self.is_topic
         totals = kernels.smooth(counts, self.weights.T, prior)
-        loss = -float(batch.data @ np.log(likelihood)) / (n_tokens or 1)
+        loss = -log_likelihood / (n_tokens or 1)
         return loss, counts.T, totals.astype(np.float32)[:, None]
 
-    def _assign(self, batch: Any, mixtures: Reals, likelihood: Reals) -> Reals:
-        """Each topic's expected count of each term, over its probability of that term."""
-        return scatter(batch, batch.data / likelihood, mixtures, self.threads)
+    def _assign(self, batch: Any, mixtures: Reals, likelihood: Reals) -> tuple[Reals, float]:
+        """Each topic's expected count of each term, over its probability of that term.
+
+        Also the log-likelihood of the tokens, each given the rest of its document.
+        """
+        topics, sums = self.weights.T, zeros(*self.weights.T.shape)
+        over_columns(
+            kernels.add_left_out,
+            *(rows_of(batch), topics, self.doc_prior, mixtures, likelihood, sums),
+            batch=batch,
+            work=4 * batch.nnz * topics.shape[1],
+            threads=self.threads,
+        )
+        return sums, float(batch.data @ np.log(likelihood))
 
 
 class SampledTopics(Topics):
@@ -83,7 +93,7 @@ class SampledTopics(Topics):
     draw. That has the same mean, and its noise does not lock a rare term into one topic.
     """
 
-    def _assign(self, batch: Any, mixtures: Reals, likelihood: Reals) -> Reals:
+    def _assign(self, batch: Any, mixtures: Reals, likelihood: Reals) -> tuple[Reals, float]:
         topics, tokens = self.weights.T, _tokens(batch)
         assigned, likelihood = np.empty(tokens.nnz, np.int32), np.empty(tokens.nnz, np.float32)
         seed = int(self.rng.integers(2**63))
@@ -98,7 +108,9 @@ class SampledTopics(Topics):
         ratios = tokens.data / likelihood
         sums = scatter(tokens, ratios, mixtures, self.threads)
         kernels.subtract_at(sums, rows_of(tokens, ratios * np.minimum(tokens.data, 1)), assigned)
-        return sums
+        others = (mixtures.sum(axis=1) - 1).clip(self.doc_prior.sum())
+        likelihood /= others.repeat(np.diff(tokens.indptr))
+        return sums, float(tokens.data @ np.log(likelihood))
 
 
 def _tokens(batch: Any) -> Any:

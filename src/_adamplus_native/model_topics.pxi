@@ -2,6 +2,7 @@
 
 # A count of 1e10 over this likelihood still fits float32 with room to be summed.
 cdef float LEAST_LIKELIHOOD = 1e-24
+cdef float MOST_MOMENTUM = 0.75
 
 
 def infer(
@@ -17,36 +18,102 @@ def infer(
 ):
     """Fit each document's topic weights by EM, from even ones, and give each entry's likelihood.
 
-    An iteration is `w = prior + w * (counts / (topics @ w) @ topics)`, scaled to sum to 1. A
-    document stops once its weights move by at most `tolerance` in all.
+    An iteration is `w = prior + w * (counts / (topics @ w) @ topics)`, scaled to sum to 1, with
+    momentum. A document stops once a move is at most `tolerance` of its longest.
     """
     cdef Py_ssize_t i, j, k, at, n, width = topics.shape[1]
     cdef Py_ssize_t longest = np.diff(x.starts[first:last + 1]).max(initial=1)
-    cdef float[::1] ratios = np.empty(longest, np.float32), fresh = np.empty(width, np.float32)
-    cdef float scale, even = 1 / np.sum(prior)
+    cdef float[::1] ratios = np.empty(longest, np.float32)
+    cdef float[::1] fresh = np.empty(width, np.float32), ahead = np.empty(width, np.float32)
+    cdef float move, longest_move, momentum, even = 1 / np.sum(prior)
     cdef float *w
     cdef float *p
     cdef float *all_likelihoods = &likelihood[0] if likelihood.shape[0] else NULL
-    cdef int _iteration
+    cdef int t
     with nogil:
         for i in range(first, last):
-            at = x.starts[i]
+            at, longest_move = x.starts[i], 0
             n, w, p = x.starts[i + 1] - at, &weights[i, 0], all_likelihoods + at
             for k in range(width):
-                w[k] = even * prior[k]
-            mix(p, &topics[0, 0], width, x.columns + at, w, n)
-            for _iteration in range(iterations):
+                w[k] = ahead[k] = even * prior[k]
+            for t in range(iterations):
+                mix(p, &topics[0, 0], width, x.columns + at, &ahead[0], n)
                 for j in range(n):
                     ratios[j] = x.values[at + j] / p[j]
                 combine(&fresh[0], &topics[0, 0], width, x.columns + at, &ratios[0], n)
-                for k in range(width):
-                    fresh[k] = prior[k] + w[k] * fresh[k]
-                scale = <float>1 / total(&fresh[0], width)
-                for k in range(width):
-                    w[k], fresh[k] = scale * fresh[k], magnitude(scale * fresh[k] - w[k])
-                mix(p, &topics[0, 0], width, x.columns + at, w, n)
-                if total(&fresh[0], width) <= tolerance:
+                momentum = min(<float>(t + 1) / <float>(t + 4), MOST_MOMENTUM)
+                move = step_weights(w, &ahead[0], &fresh[0], &prior[0], momentum, width)
+                longest_move = max(longest_move, move)
+                if move <= tolerance * longest_move:
                     break
+            mix(p, &topics[0, 0], width, x.columns + at, w, n)
+
+
+cdef inline float step_weights(
+    float *restrict w, float *restrict ahead, float *restrict fresh, const float *restrict prior,
+    float momentum, Py_ssize_t width,
+) noexcept nogil:
+    """Returns the length of the move. Momentum may cut a weight by half, so none falls to 0."""
+    cdef Py_ssize_t k
+    cdef float scale, new, half = 0.5
+    for k in range(width):
+        fresh[k] = prior[k] + ahead[k] * fresh[k]
+    scale = <float>1 / total(fresh, width)
+    for k in range(width):
+        new = scale * fresh[k]
+        ahead[k] = max(new + momentum * (new - w[k]), half * new)
+        w[k], fresh[k] = new, magnitude(new - w[k])
+    return total(fresh, width)
+
+
+def add_left_out(
+    Rows x,
+    const float[:, ::1] topics,
+    const float[::1] prior,
+    const float[:, ::1] weights,
+    float[::1] likelihood,
+    float[:, ::1] sums,
+    Py_ssize_t first,
+    Py_ssize_t last,
+):
+    """Add each topic's expected count of the terms `first:last`, over its probability of them.
+
+    A token's own share is first taken out of its document's weights, and of `likelihood`. Left
+    in, it would let each term of a short document keep a topic to itself.
+    """
+    cdef Py_ssize_t i, j, k, at, width = topics.shape[1]
+    cdef float[::1] rest = np.empty(width, np.float32), floor = np.empty(width, np.float32)
+    cdef float unit, one = 1, prior_total = np.sum(prior)
+    with nogil:
+        for i in range(weights.shape[0]):
+            unit = prior_total
+            for j in range(x.starts[i], x.starts[i + 1]):
+                unit += x.values[j]
+            unit = one / unit
+            for k in range(width):
+                floor[k] = unit * prior[k]
+            at = find_column(x.columns, x.starts[i], x.starts[i + 1], first)
+            for j in range(at, find_column(x.columns, at, x.starts[i + 1], last)):
+                likelihood[j] = add_token(
+                    &sums[x.columns[j], 0], &rest[0], &topics[x.columns[j], 0], &weights[i, 0],
+                    &floor[0], unit * min(x.values[j], one) / likelihood[j], x.values[j], width,
+                )
+
+
+cdef inline float add_token(
+    float *restrict sums, float *restrict rest, const float *restrict term,
+    const float *restrict w, const float *restrict floor, float own, float count, Py_ssize_t width,
+) noexcept nogil:
+    cdef float[LANES] lanes
+    cdef Py_ssize_t k
+    for k in range(width):
+        rest[k] = max(w[k] - own * term[k] * w[k], floor[k])
+    lane_products(lanes, term, rest, width)
+    cdef float likelihood = max(total(lanes, LANES), LEAST_LIKELIHOOD)
+    count /= likelihood
+    for k in range(width):
+        sums[k] += count * rest[k]
+    return likelihood
 
 
 def smooth(float[:, ::1] sums, const float[:, ::1] topics, const float[::1] prior):

@@ -35,6 +35,16 @@ def infer(
     first: int,
     last: int,
 ) -> None: ...
+def add_left_out(
+    x: Rows,
+    topics: _Reals,
+    prior: _Reals,
+    weights: _Reals,
+    likelihood: _Reals,
+    sums: _Reals,
+    first: int,
+    last: int,
+) -> None: ...
 def smooth(sums: _Reals, topics: _Reals, prior: _Reals) -> _Reals: ...
 def sample(
     tokens: Rows,

@@ -14,9 +14,9 @@ KINDS = [NMF, LDA, GibbsLDA]
 TOPIC_MODELS = [LDA, GibbsLDA]
 
 
-def planted_topics(seed=0, n_documents=600, length=60):
-    rng = np.random.default_rng(seed)
-    topics = rng.dirichlet(np.full(100, 0.05), 5)
+def planted_topics(n_documents=600, length=60, evenness=0.05):
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(100, evenness), 5)
     weights = rng.dirichlet(np.full(5, 0.2), n_documents)
     return rng.poisson(length * weights @ topics), topics
 
@@ -39,6 +39,15 @@ def test_planted_topics_are_recovered(kind, options):
     X, topics = planted_topics()
     model = kind(5, random_state=0, **options).fit(sparse.csr_array(X))
     assert worst_cosine(model.components_, topics) > 0.98
+
+
+@pytest.mark.parametrize("kind", TOPIC_MODELS)
+@pytest.mark.parametrize(
+    ("n_documents", "length", "evenness"), [(6000, 5, 0.05), (600, 300, 1)], ids=["short", "alike"]
+)
+def test_hard_corpora(kind, n_documents, length, evenness):
+    X, topics = planted_topics(n_documents, length, evenness)
+    assert worst_cosine(kind(5, random_state=0).fit(X).components_, topics) > 0.98
 
 
 @pytest.mark.parametrize("scale", [1e-100, 1, 1e100])

@@ -198,7 +198,7 @@ def test_threads_give_the_same_bits(model, convert):
 
 
 def test_a_stream_needs_no_more_memory_as_it_goes_on(estimator):
-    X = sparse.random_array((300, 400), density=0.1, format="csr", rng=0)
+    X = sparse.csr_array(np.random.default_rng(0).poisson(0.1, (300, 400)))
     peaks = []
     tracemalloc.start()
     for _ in range(12):

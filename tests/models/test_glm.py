@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
+from scipy.special import log_softmax
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LinearRegression, PoissonRegressor
 from sklearn.preprocessing import scale
 
 import adamplus_native as ap
@@ -51,9 +52,21 @@ def test_correlated_real_features():
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
 def test_the_classifier_is_penalised_logistic_regression(load):
     X, y = load(return_X_y=True)
-    exact = LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8).fit(scale(X), y)
+    standard, n_outputs = np.column_stack([scale(X), np.ones(len(y))]), 1 if y.max() == 1 else 3
+
+    def log_probabilities(weights):
+        logits = standard @ weights.reshape(standard.shape[1], -1)
+        return log_softmax(np.pad(logits, ((0, 0), (int(n_outputs == 1), 0))), axis=1)
+
+    def loss(weights):
+        slopes = weights.reshape(standard.shape[1], -1)[:-1]
+        return 0.005 * np.sum(slopes**2) - log_probabilities(weights)[range(len(y)), y].mean()
+
+    exact = optimize.minimize(loss, np.zeros(standard.shape[1] * n_outputs))
     model = GLMClassifier(alpha=0.01, tol=1e-4, random_state=0).fit(X, y)
-    np.testing.assert_allclose(model.predict_proba(X), exact.predict_proba(scale(X)), atol=0.02)
+    np.testing.assert_allclose(
+        model.predict_proba(X), np.exp(log_probabilities(exact.x)), atol=0.02
+    )
 
 
 @pytest.mark.kernel
@@ -66,6 +79,21 @@ def test_many_sparse_features(n_classes):
     X = sparse.csr_array(X)
     model = GLMClassifier(max_iter=10, random_state=0).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.95
+
+
+def test_rare_features_converge():
+    rng = np.random.default_rng(0)
+    levels = (3000 * rng.random(20_000) ** 3).astype(int)
+    X = sparse.csr_array((np.ones(len(levels)), (np.arange(len(levels)), levels)))
+    y = rng.normal(size=3000)[levels]
+    assert GLMRegressor(max_iter=30, random_state=0).fit(X, y).score(X, y) > 0.99
+
+
+def test_one_pass_over_small_batches_is_stable():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 100))
+    y = X.sum(axis=1) + rng.normal(size=3000)
+    assert GLMRegressor(batch_size=20).partial_fit(X, y).score(X, y) > 0.95
 
 
 def test_constant_and_repeated_columns():
