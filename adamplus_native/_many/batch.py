@@ -49,7 +49,8 @@ class Batch:
         # float32 is good enough to rank by, wherever float64 confirms the values of its choices.
         low, high = box.single_bounds
         fits = np.resize((low <= high).all(axis=1), len(self.chunk))
-        if self.crew.objective.traced and dtype != DOUBLE and len(which := np.flatnonzero(fits)):
+        single = self.crew.objective.traced and (dtype is None or dtype == SINGLE)
+        if single and len(which := np.flatnonzero(fits)):
             starts[:, which], rough = self._lowest(np.clip(draws, low, high), which, SINGLE)
             exact = self.crew.values(starts[:, which].reshape(-1, d), np.tile(which, n_seeds))
             values[:, which] = exact = exact[:, 0].reshape(rough.shape)
