@@ -34,7 +34,8 @@ class Fit:
         return squares.sum(axis=-1)
 
     @property
-    def scipy_options(self):
+    def options(self):
+        """For either `curve_fit`."""
         robust = {"method": "trf", "loss": "soft_l1", "f_scale": self.noise}
         return robust if self.outliers else {}
 

@@ -27,17 +27,15 @@ def scipy_loop(fit, y, starts, **options):
     for i, start in enumerate(np.broadcast_to(starts, popt.shape)):
         with contextlib.suppress(RuntimeError):
             popt[i], pcov[i] = scipy.optimize.curve_fit(
-                fit.model, fit.x, y[i], start, **fit.scipy_options, **options
+                fit.model, fit.x, y[i], start, **fit.options, **options
             )
     return popt, pcov
 
 
 def ours(fit, y, **options):
     """From the bounds alone."""
-    if fit.outliers:
-        return ap.minimize_many(ap.jit(fit.loss), y, fit.bounds, rng=0, **options).x, None
-    bounds = np.transpose(fit.bounds)
-    return ap.curve_fit(ap.jit(fit.model), fit.x, y, bounds=bounds, rng=0, **options)
+    options |= {"bounds": np.transpose(fit.bounds), **fit.options}
+    return ap.curve_fit(ap.jit(fit.model), fit.x, y, rng=0, **options)
 
 
 def jax_solver(fit, tile=256):

@@ -12,7 +12,7 @@ from .._search.objective import kernels
 from .._search.polish import Polished
 from .._search.problem import Problem, Status
 from .._search.seeds import Seeds
-from .._search.starts import Styles, check_points, latin_hypercube, place_starts
+from .._search.starts import Styles, latin_hypercube, place_starts
 from .._search.survey import DOUBLE, SINGLE, Survey, survey
 from .._typing import Floats, Indices, Precision, Reals
 from .table import Chunk
@@ -24,10 +24,11 @@ _LONGEST_LEG = 1 << 14  # steps at a time, which bounds the table of coefficient
 class Batch:
     """A chunk in the form that the engine takes. Points are (n, P, d): `n` for each problem."""
 
-    def __init__(self, chunk: Chunk, crew: Crew) -> None:
+    def __init__(self, chunk: Chunk, crew: Crew, ftol: float) -> None:
         self.chunk, self.crew, self.box = chunk, crew, chunk.full_box()
         self.n_outputs = 1 + len(crew.objective.constraints.names)
-        self.problem = Problem(crew.objective, self.box, np.ones((len(chunk), self.n_outputs)))
+        unsurveyed = np.ones((len(chunk), self.n_outputs))
+        self.problem = Problem(crew.objective, self.box, unsurveyed, ftol)
         self.lowest_draw = np.full(len(chunk), np.nan)
 
     def problems(self, n: int) -> Indices:
@@ -69,7 +70,7 @@ class Batch:
 
     def survey(self, steering: Steering) -> Survey:
         """It looks at the same points in each round, so that feasibility means the same in all."""
-        points = check_points(self.chunk.box, self.chunk.x0)
+        points = self.chunk.check_points()
         sample = np.broadcast_to(points, (len(points), *self.box.low.shape))
         found = survey(self.crew, self.box, sample, steering.fd_step, steering.lr)
         self.problem = replace(self.problem, output_scale=found.output_scale)

@@ -8,19 +8,21 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import as_floats
+from .._checks import as_floats, as_number
 from .._jit import Jitted
 from .._search.objective import Data, Objective
 from .._search.options import make_objective
 from .._typing import Floats
 from .curves import Curves
+from .error_bars import ErrorBars
+from .losses import parse_loss
 from .minimize import solve
-from .misfit import FitJob, Misfit, PlainMisfit
+from .misfit import Misfit, PlainMisfit
 from .result import ManyResult
 from .table import Table
 
-# SciPy's choices of a method and of when to stop. Here the polish goes as far as float64 allows.
-_NOT_NEEDED = ("method", "jac", "ftol", "xtol", "gtol", "x_scale", "diff_step", "epsfcn")
+# SciPy's choices of a method, its differences and its scaling, which the polish makes for itself.
+_NOT_NEEDED = ("method", "jac", "xtol", "gtol", "x_scale", "diff_step", "epsfcn")
 
 
 def curve_fit(
@@ -35,6 +37,9 @@ def curve_fit(
     full_output: bool = False,
     *,
     check_finite: bool | None = None,
+    loss: str = "linear",
+    f_scale: float = 1.0,
+    ftol: float | None = 1e-8,
     **options: Any,
 ) -> tuple[Any, ...]:
     """Fit `f(xdata, *params)` to each curve of a stack, by least squares.
@@ -60,9 +65,13 @@ def curve_fit(
         Also return the `ManyResult`, whose `fun` is the chi-square.
     check_finite
         Raise if `ydata` holds NaN or infinity.
+    loss, f_scale
+        "soft_l1", "huber", "cauchy" or "arctan" gives less weight to residuals above `f_scale`.
+    ftol
+        A fit ends once less than this share of its chi-square is left to gain.
     **options
-        Those of `minimize_many`, such as `workers`. SciPy's `method`, `jac` and tolerances are
-        accepted and not needed.
+        Those of `minimize_many` that steer the run, such as `rng`, `workers` and `checkpoint`.
+        SciPy's `method`, `jac` and other tolerances are accepted and not needed.
 
     Returns
     -------
@@ -75,32 +84,31 @@ def curve_fit(
     if "max_nfev" in options:
         options["maxfev"] = options.pop("max_nfev")
     options = {name: value for name, value in options.items() if name not in _NOT_NEEDED}
+    for name in options.keys() - (solve.__kwdefaults__ or {}).keys():
+        raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
     model = f.__wrapped__ if isinstance(f, Jitted) else f
     curves = Curves(xdata, ydata, sigma, nan_policy, bool(check_finite))
     box, start = _box_and_start(model, curves.shape, bounds, p0)
     table, d = Table(curves.size, curves.read, box, start, None), box.shape[-2]
     curves.prepare(model, table)
 
+    xdata = None if curves.own_x else curves.xdata
+    misfit = Misfit(model, xdata, curves.omits, parse_loss(loss, f_scale))
+
     def build(points: Floats, rows: Data) -> Objective:
-        misfit = Misfit(model, None if curves.own_x else curves.xdata, curves.omits)
         if isinstance(f, Jitted):
             objective = make_objective(Jitted(misfit), (), (), False, points, rows)[0]
             if objective.sum_of_squares:  # unless the model is too large, or is constant
                 return objective
         return PlainMisfit(misfit, d, rows)
 
-    trusts_start = p0 is not None and not isinstance(f, Jitted)
-    columns, note = solve(table, build, FitJob, trusts_start, **options)
-    pcov, dof = columns.pop("pcov"), columns.pop("dof")
-    if not absolute_sigma:
-        with np.errstate(all="ignore"):
-            undetermined = np.isinf(pcov[:, 0, 0]) | (dof <= 0) & ~np.isnan(pcov[:, 0, 0])
-            pcov *= (columns["fun"] / dof)[:, None, None]
-        pcov[undetermined] = np.inf
+    error_bars = ErrorBars(misfit, bool(absolute_sigma))
+    ftol = as_number(ftol or 0, "ftol", high=1)
+    columns, note = solve(table, build, error_bars, p0 is not None, ftol, **options)
     shaped = {name: a.reshape(curves.shape + a.shape[1:]) for name, a in columns.items()}
-    result = ManyResult(**shaped, note=note)
+    pcov, result = shaped.pop("pcov"), ManyResult(**shaped, note=note)
     popt = np.where(result.success[..., None], result.x, np.nan)
-    return (popt, pcov.reshape(*curves.shape, d, d), result)[: 3 if full_output else 2]
+    return (popt, pcov, result) if full_output else (popt, pcov)
 
 
 def _box_and_start(

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._checks import as_floats
 from .._search.objective import Data
-from .._search.starts import check_points
 from .._typing import Floats
 from .stacks import as_stack, is_masked, read_flat
 from .table import Table
@@ -41,16 +40,14 @@ class Curves:
                 f"ydata has {self._n} points on its last axis, too few for {self._fewest} unknowns"
             )
         if self.size and self.shape and getattr(self.xdata, "shape", None) == self._y.shape:
-            sample = table.sample()
-            point = check_points(sample.box, sample.x0)[0, 0]
+            point = table.problem(0).check_points()[0, 0]
             self.own_x = _takes_a_row(model, read_flat(self.xdata, slice(0, 1))[0], point)
-        step = max((1 << 20) // self._n, 1)
-        for first in range(0, self.size if self._refuses_nan else 0, step):
-            y = _numbers(self._y, slice(first, min(first + step, self.size)), "ydata")
+        for rows in table.blocks() if self._refuses_nan and self.size else ():
+            y = _numbers(self._y, rows, "ydata")
             for curve, point in np.argwhere(~np.isfinite(y) if self._refuses_inf else np.isnan(y))[
                 :1
             ]:
-                where = [*map(int, np.unravel_index(first + curve, self.shape)), int(point)]
+                where = [*map(int, np.unravel_index(rows.start + curve, self.shape)), int(point)]
                 raise ValueError(f"ydata{where} is {y[curve, point]}; see nan_policy")
 
     def read(self, rows: slice) -> Data:

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from _adamplus_native.brake import Brake
 
+from .._checkpoint import Arrays
 from .._search.bounds import legal
 from .._search.constraints import excesses
 from .._search.course import Steering
@@ -19,7 +20,7 @@ from .._search.problem import Status
 from .._typing import Flags, Precision
 from .batch import Batch
 from .leaders import Points, elect
-from .plan import Round
+from .plan import Effort, Round
 from .table import Chunk
 
 # Named arrays with a row for each problem.
@@ -29,30 +30,47 @@ _DEEP = 0.25
 _MOST_NUMBERS = 1 << 19  # in the draws or the seeds of one batch
 
 
+class Epilogue(Protocol):
+    """A last stage, which adds columns of its own."""
+
+    def blank(self, n: int, d: int) -> Columns: ...
+
+    def settings(self) -> Arrays: ...
+
+    def __call__(
+        self, objective: Objective, chunk: Chunk, found: Columns, brake: Brake
+    ) -> Columns: ...
+
+
+def blank(n: int, d: int, epilogue: Epilogue | None) -> Columns:
+    """The results of problems that have not been reached."""
+    return {
+        "x": np.full((n, d), np.nan),
+        "fun": np.full(n, np.nan),
+        "maxcv": np.zeros(n),
+        "status": np.full(n, Status.UNFINISHED, np.uint8),
+        **(epilogue.blank(n, d) if epilogue else {}),
+    }
+
+
 @dataclass(frozen=True)
 class Job:
     objective: Objective
     steering: Steering
     dtype: Precision | None
+    effort: Effort
     rounds: list[Round]
+    epilogue: Epilogue | None
     entropy: int
-    polish: bool
 
-    @classmethod
-    def blank(cls, n: int, d: int) -> Columns:
-        """The results of `n` problems that have not been reached."""
-        return {
-            "x": np.full((n, d), np.nan),
-            "fun": np.full(n, np.nan),
-            "maxcv": np.zeros(n),
-            "status": np.full(n, Status.UNFINISHED, np.uint8),
-        }
-
-    def solve(self, chunk: Chunk, workers: int | None = 1, brake: Brake | None = None) -> Columns:
+    def solve(self, chunk: Chunk, brake: Brake, workers: int | None) -> Columns:
         with np.errstate(all="ignore"):  # One problem's overflow is its own affair.
-            return self._solve(chunk, workers, brake or Brake())
+            columns = self._find(chunk, workers, brake)
+            if self.epilogue:
+                columns |= self.epilogue(self.objective, chunk, columns, brake)
+        return columns
 
-    def _solve(self, chunk: Chunk, workers: int | None, brake: Brake) -> Columns:
+    def _find(self, chunk: Chunk, workers: int | None, brake: Brake) -> Columns:
         d, constraints = self.objective.n_parameters, self.objective.constraints
         nowhere = Polished.at(np.full((len(chunk), d), np.nan), 1 + len(constraints.names))
         leaders = Points.of(nowhere, (len(chunk),))
@@ -78,11 +96,9 @@ class Job:
         }
 
     def _batch(self, chunk: Chunk, n_seeds: int, workers: int | None, brake: Brake) -> Batch:
-        for array in chunk.data:
-            array.flags.writeable = False  # An objective that edited its row would drift.
         crew = Crew(self.objective.with_data(chunk.data), workers, max(n_seeds, 1) * len(chunk))
         crew.brake = brake
-        return Batch(chunk, crew)
+        return Batch(chunk, crew, self.effort.ftol)
 
     def _play(self, number: int, batch: Batch, leaders: Points) -> Points:
         """One round, and its winners."""
@@ -116,7 +132,7 @@ class Job:
         x = x[: plan.n_polished]
         ends = batch.polish(x.reshape(-1, x.shape[2]), batch.problems(len(x)), plan.patience)
         points = Points.of(ends, x.shape[:2])
-        if not self.polish:
+        if not self.effort.polish:
             stopped = (points.status == int(Status.UNFINISHED)) & (status[: len(x)] == 0)
             points.status[stopped] = Status.CONVERGED
         return points

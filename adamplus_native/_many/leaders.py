@@ -14,6 +14,7 @@ from .batch import Batch
 
 # Searches whose values agree to this share have met, and need no closer look.
 _PLAINLY_EQUAL = 1e-9
+_FTOLS = 100  # A slow fit stops with many of its last steps still to go.
 
 
 @dataclass
@@ -79,7 +80,10 @@ def elect(batch: Batch, rivals: Points) -> Points:
 
 def _as_good(batch: Batch, values: Floats, best_x: Floats, converged: Flags) -> Flags:
     lowest = values.min(axis=0)
-    excess, tolerance = values - lowest, _PLAINLY_EQUAL * abs(lowest)
+    excess, tolerance = (
+        values - lowest,
+        (_PLAINLY_EQUAL + _FTOLS * batch.problem.ftol) * abs(lowest),
+    )
     which = np.flatnonzero((converged & (excess > tolerance) & (excess < np.inf)).any(axis=0))
     if len(which):
         tolerance[which] += value_tolerance(

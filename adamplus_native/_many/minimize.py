@@ -1,23 +1,29 @@
 """`minimize_many`."""
 
 import math
+import numbers
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from _adamplus_native.brake import Halted
+
+from .._checkpoint import FilePath
 from .._checks import as_count, as_number
+from .._executor import Remote
 from .._rule import Adam
 from .._search.crew import NO_LIMIT
 from .._search.objective import Data, Objective
 from .._search.options import check_workers, make_objective, make_steering, parse_args, parse_dtype
-from .._search.starts import check_points
 from .._typing import Floats
-from .job import Columns, Job
-from .plan import plan_rounds
+from .job import Columns, Epilogue, Job, blank
+from .ledger import Ledger
+from .plan import Effort, plan_rounds
 from .result import ManyResult
-from .run import run
+from .run import run_here, run_remotely
 from .stacks import parse_data
 from .table import Table
 
@@ -43,6 +49,8 @@ def minimize_many(
     dtype: DTypeLike | None = None,
     rng: int | np.random.Generator | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: FilePath | None = None,
     progress: bool | None = None,
 ) -> ManyResult:
     """Minimise `fun` for each of `P` rows of data. No problem's result depends on the others.
@@ -68,6 +76,8 @@ def minimize_many(
         `x` has the shape (d, m), and each part of the row has a last axis of length `m` too.
     timeout
         Seconds for the whole call. The problems that it cuts off are NaN and `UNFINISHED`.
+    executor, checkpoint
+        Whole chunks of problems are sent out, and the finished ones are saved.
     """
     options = dict(locals())
     for name in ("fun", "data", "bounds", "x0", "args", "integrality", "constraints", "vectorized"):
@@ -83,8 +93,9 @@ def minimize_many(
 def solve(
     table: Table,
     build: Callable[[Floats, Data], Objective],
-    kind: type[Job] = Job,
+    epilogue: Epilogue | None = None,
     trusts_start: bool = False,
+    ftol: float = 0,
     /,
     *,
     n_seeds: float | None = None,
@@ -98,28 +109,37 @@ def solve(
     dtype: DTypeLike | None = None,
     rng: int | np.random.Generator | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: FilePath | None = None,
     progress: bool | None = None,
 ) -> tuple[Columns, str]:
     """The results, and a note on them. `build(points, rows)` makes the objective from a sample."""
     steering = make_steering(rule, fd_step, gtol, table.n_parameters)
     seconds = math.inf if timeout in (None, math.inf) else as_number(timeout, "timeout")
-    if not table.size:
-        return kind.blank(0, table.n_parameters), ""
-    sample = table.sample()
-    x0 = None if sample.lacks_start()[0] else sample.x0
-    objective = build(check_points(sample.box, x0), sample.data)
-    check_workers(workers, objective)
-    rounds = plan_rounds(
-        objective,
-        has_start=table.x0 is not None,
-        trusts_start=trusts_start,
-        automatic=steering.automatic,
-        n_seeds=None if n_seeds is None else as_count(n_seeds, "n_seeds", least=1),
-        maxiter=None if maxiter is None else as_count(maxiter, "maxiter"),
-        maxfev=NO_LIMIT if maxfev is None else min(as_count(maxfev, "maxfev", 1), NO_LIMIT),
-        polish=bool(polish),
+    effort = Effort(
+        None if n_seeds is None else as_count(n_seeds, "n_seeds", least=1),
+        None if maxiter is None else as_count(maxiter, "maxiter"),
+        None if maxfev is None else min(as_count(maxfev, "maxfev", least=1), NO_LIMIT),
+        bool(polish),
+        ftol,
     )
+    if not table.size:
+        return blank(0, table.n_parameters, epilogue), ""
+    sample = table.problem(table.sound_row)
+    objective = build(sample.check_points(), sample.data)
+    check_workers(workers, objective)
+    rounds = plan_rounds(objective, effort, steering.automatic, table.x0 is not None, trusts_start)
     entropy = int(np.random.default_rng(rng).integers(1 << 63))
-    job = kind(objective, steering, parse_dtype(dtype), rounds, entropy, bool(polish))
-    columns, in_time = run(job, table, workers, seconds, progress)
-    return columns, "" if in_time else "Out of time. Raise timeout."
+    job = Job(objective, steering, parse_dtype(dtype), effort, rounds, epilogue, entropy)
+    remote = None if executor is None else Remote(executor, job)
+    with Ledger(job, table, progress) as ledger:
+        if checkpoint is not None:
+            job = ledger.keep_in(checkpoint, seeded=isinstance(rng, numbers.Integral))
+        try:
+            if remote is None:
+                run_here(job, table, ledger, workers, seconds)
+            else:
+                run_remotely(job, table, ledger, workers, seconds, remote)
+        except Halted:
+            return ledger.columns, "Out of time. Raise timeout."
+    return ledger.columns, ""

@@ -1,14 +1,26 @@
 """The rounds of a search. Each is larger than the last, and is only for problems still in doubt."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 from .._search.crew import NO_LIMIT
 from .._search.objective import Objective
 from .._search.survey import survey_cost
 
 N_SURVEYED = 3
+_COSTLY = 2000  # nanoseconds for a stencil: any Python call, or about 500 traced points
 _FIXED_RATE_STEPS = 1000
 _STENCILS_TO_CONVERGE = 12  # A round whose polish cannot have these is not worth beginning.
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The user's choices, for each problem."""
+
+    n_seeds: int | None
+    maxiter: int | None
+    maxfev: int | None
+    polish: bool
+    ftol: float  # as in `Problem`
 
 
 @dataclass(frozen=True)
@@ -35,16 +47,9 @@ _FROM_START = Round(0, 1, 0, 0, 1, 1)
 
 
 def plan_rounds(
-    objective: Objective,
-    *,
-    has_start: bool,
-    trusts_start: bool,
-    automatic: bool,
-    n_seeds: int | None,
-    maxiter: int | None,
-    maxfev: int,
-    polish: bool,
+    objective: Objective, effort: Effort, automatic: bool, has_start: bool, trusts_start: bool
 ) -> list[Round]:
+    n_seeds, maxiter, maxfev, polish, _ = astuple(effort)
     d, constrained = objective.n_parameters, bool(objective.constraints.names)
     patience = (30 + 5 * d) * (2 * d + 1)
     if has_start and n_seeds == 1 and polish and automatic and not (maxiter or constrained):
@@ -57,17 +62,19 @@ def plan_rounds(
             Round(2, 48, 0, 2 - has_start, 2, 4, patience),
             Round(3, 32, 12, 3, 2, 4, 2 * patience),
             Round(16, 16, 16, 4, 2, 6, 4 * patience),
-            Round(64, 16, 30, 8),
+            Round(64, 16, 30, 8, patience=16 * patience),
         ]
         if constrained:  # The value alone says little of a draw.
             rounds = [replace(r, n_draws=1, n_steps=max(2 * r.n_steps, 30)) for r in rounds]
-        if trusts_start:
-            rounds.insert(0, replace(_FROM_START, patience=4 * patience))
+        if costly := objective.cost > _COSTLY:
+            rounds[2:] = [replace(rounds[2], patience=rounds[3].patience)]
+        if costly and trusts_start:
+            rounds = [replace(_FROM_START, patience=4 * patience), rounds[0]]
     if maxiter is not None:
         rounds = [replace(r, n_steps=maxiter * (r.n_seeds > 0)) for r in rounds]
     if not polish:
         rounds = [replace(r, n_polished=1, patience=1) for r in rounds]
-    return rounds if maxfev == NO_LIMIT else _within(rounds, maxfev, d, has_start)
+    return rounds if maxfev is None else _within(rounds, maxfev, d, has_start)
 
 
 def _within(rounds: list[Round], maxfev: int, d: int, has_start: bool) -> list[Round]:

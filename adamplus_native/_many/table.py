@@ -1,7 +1,8 @@
 """The user's problems, which are read a chunk at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,11 @@ from .._checks import as_floats
 from .._search.bounds import check_inside, make_box, parse_bounds, parse_integrality, parse_starts
 from .._search.box import Box
 from .._search.objective import Data
+from .._search.starts import check_points
 from .._typing import Flags, Floats, Indices
+
+_BLOCK_BYTES = 1 << 20
+_TRIES, _GOLDEN_RATIO = 16, 0.6180339887498949  # Its multiples spread evenly over any image.
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,13 @@ class Chunk:
     data: Data
     box: Box
     x0: Floats | None
+
+    def __post_init__(self) -> None:
+        for array in self.data:
+            array.flags.writeable = False  # An objective that edited its row would drift.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.data, self.box, self.x0)  # Pickle would forget that flag.
 
     def __len__(self) -> int:
         return len(self.data[0])
@@ -40,6 +52,10 @@ class Chunk:
             array.repeat(copies, axis=0) for array in (box.low, box.high, box.scale)
         )
         return Box(low, high, scale, box.integer)
+
+    def check_points(self) -> Floats:
+        """(3, P, d), or (3, 1, d) if all share the box."""
+        return check_points(self.box, None if self.lacks_start().any() else self.x0)
 
     def lacks_start(self) -> Flags:
         """A start that is worked out from the data is NaN where that is."""
@@ -85,6 +101,11 @@ class Table:
         if self.integer.any():
             make_box(self.low, self.high, self.integer, None)  # to refuse an empty one at once
 
+    @cached_property
+    def row_bytes(self) -> int:
+        """In float64, as a traced objective takes it."""
+        return sum(8 * array.size for array in self.read(slice(0, 1)))
+
     def chunk(self, rows: slice) -> Chunk:
         low, high, x0 = _rows(self.low, rows), _rows(self.high, rows), None
         if self.x0 is not None:
@@ -92,12 +113,22 @@ class Table:
         box = make_box(low, high, self.integer, None if x0 is None else np.abs(x0))
         return Chunk(self.read(rows), box, x0)
 
-    def sample(self) -> Chunk:
-        """A few problems for a first look at the objective, with whole data if that is near."""
-        first = self.size // 2  # The border of an image is often blank.
-        chunk = self.chunk(slice(first, min(first + 8, self.size)))
-        order = np.argsort(chunk.has_gaps() + 2 * chunk.lacks_start(), kind="stable")
-        return chunk.take(order[:1])
+    def blocks(self) -> Iterator[slice]:
+        """All the rows, in slices that stay in the cache."""
+        step = max(_BLOCK_BYTES // max(self.row_bytes, 1), 1)
+        return (slice(i, min(i + step, self.size)) for i in range(0, self.size, step))
+
+    def problem(self, row: int) -> Chunk:
+        return self.chunk(slice(row, row + 1))
+
+    @cached_property
+    def sound_row(self) -> int:
+        """For a first look at the objective: a problem without NaN, if a few tries find one."""
+        for turn in range(1, min(_TRIES, self.size) + 1):
+            chunk = self.problem(row := int(turn * _GOLDEN_RATIO % 1 * self.size))
+            if not (chunk.has_gaps() | chunk.lacks_start())[0]:
+                break
+        return row
 
 
 def _rows(array: Floats, which: slice | Indices) -> Floats:

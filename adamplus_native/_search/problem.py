@@ -14,6 +14,7 @@ class Problem:
     box: Box
     # (P, outputs), positive: how much each output changes when a parameter moves by its scale.
     output_scale: Floats
+    ftol: float = 0  # A sum of squares is done once less than this share of it is left to gain.
 
 
 class Status(IntEnum):

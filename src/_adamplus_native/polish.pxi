@@ -114,6 +114,7 @@ cdef class Polish(Scratch):
     cdef const double[:, ::1] low, high, scale, output_scale, tolerance
     cdef const double[::1] least, most  # the limits of the constraints
     cdef const unsigned char[::1] integer
+    cdef double ftol
     cdef Py_ssize_t maxfev, n_started, n_running
 
     def __init__(self, Evaluator tile, problem, tolerance, out, problems, Py_ssize_t maxfev):
@@ -127,6 +128,7 @@ cdef class Polish(Scratch):
         self.integer = np.ascontiguousarray(box.integer, np.uint8)
         self.least, self.most = objective.constraints.low, objective.constraints.high
         fits = objective.sum_of_squares and k == 1 and d <= MOST_FITTED
+        self.ftol = problem.ftol
         n = min(len(problems), tile.width, max(MATRIX_BYTES // (32 * d * d), 1 if k > 1 else 16))
         integer = self.integer if box.integer.any() else None
         self.polishers = [Polisher(tile, fits, integer) for _ in range(n)]
@@ -189,6 +191,7 @@ cdef class Polish(Scratch):
         cdef Py_ssize_t row = self.problems[index]
         walk.low, walk.high, walk.scale = &self.low[row, 0], &self.high[row, 0], &self.scale[row, 0]
         walk.integer, walk.output_scale = &self.integer[0], &self.output_scale[row, 0]
+        walk.ftol = self.ftol
         if walk.n_outputs > 1:
             limits.low, limits.high = &self.least[0], &self.most[0]
             limits.allowed, limits.scale = &self.tolerance[row, 0], &self.output_scale[row, 1]

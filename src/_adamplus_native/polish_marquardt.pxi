@@ -29,7 +29,7 @@ cdef class Marquardt(Stage):
     cdef double *factor
     cdef double *step
     cdef bint *held
-    cdef double damping, growth, promised, pivot
+    cdef double damping, growth, promised, pivot, last_fall
     cdef Py_ssize_t steps
     cdef bint converged, has_model
 
@@ -81,7 +81,7 @@ cdef class Marquardt(Stage):
         cdef double gain = 2 * fall / self.promised - 1
         cdef double least = 0.02 if self.growth == 2 and fabs(gain - 1) < 0.1 else 1.0 / 3
         self.damping = max(self.damping * max(least, 1 - gain * gain * gain), LEAST_DAMPING)
-        self.growth = 2
+        self.growth, self.last_fall = 2, fall
         self.steps += 1
 
     cdef bint read_model(self) noexcept nogil:
@@ -108,6 +108,9 @@ cdef class Marquardt(Stage):
             self.damping *= 10
             if self.damping > MOST_DAMPING:
                 return False
+        if self.steps and self.is_within_ftol():
+            self.converged = True
+            return self.walk.ask(VALUES)
         if self.is_last_step():
             # A start that needs no step may be a saddle, which this model cannot see.
             if not (self.steps and self.solve(0) and self.pivot > LEAST_PIVOT):
@@ -118,6 +121,16 @@ cdef class Marquardt(Stage):
         if self.damping > MOST_DAMPING:
             return False
         return self.ask_stencil() if want == GRAM else self.walk.ask(VALUES)
+
+    cdef bint is_within_ftol(self) noexcept nogil:
+        """Whether too little is left to gain: down a flat valley, or even without damping."""
+        cdef double little = self.walk.ftol * self.walk.value[0]
+        if not self.promised < little:
+            return False
+        if self.promised <= self.last_fall < little or self.solve(0) and self.promised < little:
+            return True
+        self.solve(self.damping)
+        return False
 
     cdef bint is_last_step(self) noexcept nogil:
         cdef Py_ssize_t j

@@ -18,6 +18,7 @@ cdef class Walk(Scratch):
     cdef const double *high
     cdef const double *scale
     cdef const double *output_scale
+    cdef double ftol
     cdef double *start
     cdef bint *movable  # by the methods that follow slopes
     cdef Py_ssize_t n_movable

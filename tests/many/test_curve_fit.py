@@ -152,6 +152,23 @@ def test_a_constant_model(kind):
     np.testing.assert_allclose(popt[:, 0], Y.mean(axis=1))
 
 
+@both_kinds
+@pytest.mark.parametrize("loss", ["soft_l1", "huber", "cauchy", "arctan"])
+def test_robust_losses(kind, loss):
+    y, options = Y[:4].copy(), {"loss": loss, "f_scale": 2, "sigma": np.linspace(0.1, 0.15, 50)}
+    y[:, 3::11] += 2
+    tight = {"method": "trf", "ftol": 1e-13, "xtol": 1e-13}
+    assert_close(
+        ap.curve_fit(kind(peak), X, y, TRUTH[:4], rng=0, **options),
+        loop(peak, X, y, TRUTH[:4], **options, **tight),
+    )
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(TypeError, match=r"curve_fit.*'seed'"):
+        ap.curve_fit(peak, X, Y, START, seed=1)
+
+
 def test_long_curves():
     x = np.linspace(-5, 5, 3000)
     truth, y = curves(peak, x, [1, -1, 0.5, 0], [5, 1, 1.5, 1], 5, 0.1)
@@ -199,7 +216,7 @@ def test_an_empty_stack():
 
 
 def test_scipys_options_are_taken():
-    ours = ap.curve_fit(peak, X, Y, START, method="lm", maxfev=5000, ftol=1e-10, check_finite=True)
+    ours = ap.curve_fit(peak, X, Y, START, method="lm", maxfev=5000, xtol=1e-10, check_finite=True)
     assert_close(ours, loop(peak, X, Y, TRUTH))
 
 
@@ -218,6 +235,7 @@ def test_scipys_options_are_taken():
         ({"ydata": Y + [np.nan] * 50, "nan_policy": "raise"}, r"ydata\[0, 0\] is nan"),
         ({"ydata": Y + np.inf, "check_finite": True}, r"ydata\[0, 0\] is inf"),
         ({"nan_policy": "skip"}, "nan_policy"),
+        ({"loss": "l1"}, "soft_l1"),
     ],
 )
 def test_bad_input_is_named(kind, options, message):

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adamplus_native as ap
-from adamplus_native._many import run
+from adamplus_native._many import chunker
 
 KINDS = ["point", "vectorized", "jit"]
 BOX = [(-5, 5)] * 2
@@ -172,7 +172,7 @@ def test_neighbours_change_no_bit(rows):
 
 def test_chunks_and_threads_change_no_bit(monkeypatch):
     data, bounds, whole = mixed_problems()
-    monkeypatch.setattr(run, "_MOST_PROBLEMS", 23)
+    monkeypatch.setattr(chunker, "_MOST_PROBLEMS", 23)
     assert_same_bits(whole, solve("jit", ripples, data, bounds, workers=3))
 
 
@@ -250,7 +250,7 @@ def test_no_problems(bounds):
 
 
 def test_working_memory_does_not_grow_with_a_memory_map(tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "_MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(chunker, "_MOST_BYTES", 1 << 20)
     data = np.lib.format.open_memmap(tmp_path / "data.npy", "w+", np.float32, (4000, 2000))
     data[:, :2] = 1
     fun = ap.jit(lambda x, row: bowl(x, row[:2]))
