@@ -1,24 +1,18 @@
 """Parts of a job go out to a `concurrent.futures.Executor`, and their results come back."""
 
-import contextlib
-import io
 import itertools
-import marshal
 import math
 import os
-import pickle
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from types import CodeType
 from typing import Any, Generic, TypeVar
 
-import cloudpickle
-
 from _adamplus_native.brake import Brake, Halted
+
+from ._parcels import Cargo, Parcel, pack_error, unpack_error
 
 Key = TypeVar("Key")
 Part = TypeVar("Part")
@@ -34,10 +28,6 @@ class Unfinished(Exception):
     """`raise Unfinished(value) from error` on a worker hands in a value despite the error."""
 
 
-class WorkerTraceback(Exception):
-    """The text of a traceback, which is the cause of an error that came from a worker."""
-
-
 @dataclass
 class Outcome(Generic[Value]):
     value: Value
@@ -47,7 +37,7 @@ class Outcome(Generic[Value]):
 
 
 class Remote:
-    """The user's executor. `cargo` is what every task will hold, such as the objective."""
+    """The user's executor. `cargo` is what all work will hold, such as the objective."""
 
     def __init__(self, executor: Executor, cargo: object) -> None:
         if not isinstance(executor, Executor):
@@ -55,8 +45,9 @@ class Remote:
                 "executor must be a concurrent.futures.Executor, such as ProcessPoolExecutor() or "
                 f"Dask's client.get_executor(pure=False), got {executor!r}"
             )
-        self._executor, self._shares_memory = executor, isinstance(executor, ThreadPoolExecutor)
-        size = 0 if self._shares_memory else len(_pickled(cargo))
+        self._executor = executor
+        self._cargo = None if isinstance(executor, ThreadPoolExecutor) else Cargo(cargo)
+        size = len(self._cargo.pickled) if self._cargo else 0
         self.least_seconds = _LEAST_SECONDS + _SECONDS_PER_BYTE * size  # of work, for one task
         self._seen: set[tuple[str, int, int]] = set()
         self._seen_all = False
@@ -65,6 +56,11 @@ class Remote:
     def n_workers(self) -> int:
         """An executor does not tell. So count who answers, and guess high until one does twice."""
         return len(self._seen) if self._seen_all else 4 * max(len(self._seen), 2)
+
+    def count_parts(self, seconds: float, per_worker: int = TASKS_PER_WORKER) -> int:
+        """The tasks for so much work. Rather than leave a worker idle, they may be a bit short."""
+        worth, n = seconds / self.least_seconds, self.n_workers
+        return n * int(min(worth / n, per_worker)) or max(int(min(4 * worth, n)), 1)
 
     def map(
         self,
@@ -77,7 +73,7 @@ class Remote:
         Parts are drawn as workers come free. After an error none starts, and it is raised once the
         running ones have been yielded. A timeout raises `Halted`.
         """
-        packed = work if self._shares_memory else _pickled(work)
+        packed = self._cargo.pack(work) if self._cargo else work
         deadline, waiting = time.time() + timeout, iter(parts)
         running: dict[Future[Any], Key] = {}
         errors: list[BaseException] = []
@@ -95,7 +91,7 @@ class Remote:
                 for future in done:
                     key, (outcome, error) = running.pop(future), future.result()
                     if error is not None:
-                        errors.append(error if self._shares_memory else _unpacked(*error))
+                        errors.append(unpack_error(*error) if self._cargo else error)
                     if outcome is not None:
                         answers += 1
                         self._seen.add(outcome.worker)
@@ -123,7 +119,7 @@ class _Task:
         error: BaseException | None = None
         worker, outcome = (os.uname().nodename, os.getpid(), threading.get_ident()), None
         try:
-            work = _unpickled(self.work) if isinstance(self.work, bytes) else self.work
+            work = self.work.open() if isinstance(self.work, Parcel) else self.work
             start = time.perf_counter()
             try:
                 value = work(self.part, Brake(self.deadline - time.time()))
@@ -132,51 +128,4 @@ class _Task:
             outcome = Outcome(value, error is None, time.perf_counter() - start, worker)
         except BaseException as raised:
             error = raised
-        return outcome, _packed(error) if error and isinstance(self.work, bytes) else error
-
-
-class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
-    """Sends the code of a script, a notebook or a lambda, which a worker cannot import."""
-
-    def reducer_override(self, obj: object) -> Any:
-        if isinstance(obj, CodeType):  # cloudpickle would drop the file's name from a traceback
-            return marshal.loads, (marshal.dumps(obj),)
-        return super().reducer_override(obj)
-
-
-def _pickled(work: object) -> bytes:
-    try:
-        _ByValue(stream := io.BytesIO()).dump(work)
-        return stream.getvalue()
-    except Exception as error:
-        with contextlib.suppress(Exception):  # by name, which leaves a script's globals behind
-            return pickle.dumps(work)
-        raise TypeError(
-            f"executor= must pickle the objective, its args and its constraints, but: {error}. "
-            "Let a function at the top of a module open files, locks and C libraries itself, or "
-            "use threads: workers= for a LowLevelCallable, else a ThreadPoolExecutor"
-        ) from error
-
-
-def _unpickled(work: bytes) -> Any:
-    try:
-        return pickle.loads(work)
-    except Exception as error:
-        error.add_note("A worker could not load the objective. Install its modules on each one.")
-        raise
-
-
-def _packed(error: BaseException) -> tuple[bytes, str]:
-    """An error that does not unpickle would break a process pool, so it is tried here."""
-    text = "".join(traceback.format_exception(error))
-    for dumps in pickle.dumps, cloudpickle.dumps:  # by name first, so that its class stays the same
-        with contextlib.suppress(Exception):
-            pickle.loads(packed := dumps(error))
-            return packed, text
-    return pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}")), text
-
-
-def _unpacked(packed: bytes, text: str) -> BaseException:
-    error: BaseException = pickle.loads(packed)
-    error.__cause__ = WorkerTraceback(f"\n{text}")
-    return error
+        return outcome, pack_error(error) if error and isinstance(self.work, Parcel) else error

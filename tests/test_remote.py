@@ -1,5 +1,6 @@
 """The way to an executor and back."""
 
+import functools
 import multiprocessing
 import threading
 import traceback
@@ -73,6 +74,13 @@ def test_a_timeout_does_not_wait_for_a_busy_executor(monkeypatch):
         with pytest.raises(Halted):
             list(Remote(pool, None).map(pytest.fail, [(0, 0)], timeout=0.01))
         free.set()
+
+
+def test_a_worker_keeps_its_cargo(pool):
+    calls = []
+    work = functools.partial(lambda calls, part, brake: calls.append(part) or len(calls), calls)
+    outcomes = Remote(pool, calls).map(work, enumerate(range(10)))
+    assert max(outcome.value for _, outcome in outcomes) >= 5
 
 
 def test_refusals_name_the_remedy():

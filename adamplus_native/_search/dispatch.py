@@ -160,12 +160,9 @@ class Dispatcher(Crew):
 
     def _away(self, call: Call, rows: Indices, remote: Remote) -> Generator[Indices, None, None]:
         """The same on the executor."""
-        n_parts = min(len(rows), remote.n_workers * (1 if self._batched else TASKS_PER_WORKER))
-        if call.kind in self._pace:
-            seconds = self._pace[call.kind] * call.stencils * len(rows)
-            n_parts = min(n_parts, max(int(seconds / remote.least_seconds), 1))
-        if remote.n_workers < n_parts < len(rows):
-            n_parts -= n_parts % remote.n_workers
+        pace = self._pace.get(call.kind, max(self._pace.values(), default=math.inf))
+        per_worker = 1 if self._batched else TASKS_PER_WORKER
+        n_parts = min(remote.count_parts(pace * call.stencils * len(rows), per_worker), len(rows))
         work = partial(_work, self.objective, self.workers or 1, call.function)
         parts = ((some, call.take(some)) for some in np.array_split(rows, n_parts))
         arrays = ((some, (part.inputs, part.outputs)) for some, part in parts)

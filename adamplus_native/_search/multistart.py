@@ -48,8 +48,8 @@ from .starts import Styles, check_points, latin_hypercube, place_starts
 from .state import State
 from .survey import DOUBLE, SINGLE, survey
 
-# Seconds between looks at the progress. On an executor, all workers wait at the end of a round.
-_ROUND_SECONDS, _REMOTE_ROUND_SECONDS = 0.5, 3.0
+_ROUND_SECONDS = 0.5  # between looks at the progress
+_TASKS_PER_ROUND = 60  # of the shortest kind, for each worker, since all wait at a round's end
 _LONGEST_ROUND = 1 << 14  # steps, which bounds the table of coefficients
 _DESCENT_TIME = 0.8  # the share of `timeout` that the polish does not keep
 _MEASURABLE = 2e-3  # seconds; a quicker survey has timed little but Python's overhead
@@ -294,7 +294,8 @@ class MultiStart:
 
     def _advance(self, state: State, last: int) -> None:
         """Take every live seed to step `last`, in rounds. Their lengths change no result."""
-        seeds, seconds = state.seeds, _REMOTE_ROUND_SECONDS if self._crew.remote else _ROUND_SECONDS
+        seeds, remote = state.seeds, self._crew.remote
+        seconds = _TASKS_PER_ROUND * remote.least_seconds if remote else _ROUND_SECONDS
         seconds = min(seconds, self._time_left / 20)
         affordable = seconds / (1e-9 * self._crew.step_cost * state.plan.n_seeds)  # steps
         with Progress(self._progress, last, "step") as progress:

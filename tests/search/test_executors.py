@@ -70,6 +70,15 @@ def test_all_the_work_goes_out(processes):
     assert result.success
 
 
+def test_noise_is_seen_although_its_generator_is_pickled(processes):
+    rng = np.random.default_rng(0)
+    search = ap.MultiStart(
+        **options(fun=lambda x: time.sleep(1e-3) or rng.normal(), executor=processes)
+    )
+    search.step(1)
+    assert len(np.unique(search.result().history[0])) > 5
+
+
 def test_a_vectorized_objective_gets_a_batch_for_each_worker(threads):
     def fun(x):
         sizes.append(x.shape[1])
