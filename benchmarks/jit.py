@@ -36,7 +36,7 @@ def step_count(case):
 
 
 def per_step(make_run, n, steps):
-    return 1e9 * best_time(make_run(n, steps), budget=0.15) / (n * steps)
+    return 1e9 * best_time(make_run(n, steps), budget=0.1) / (n * steps)
 
 
 def native(case):
@@ -44,18 +44,23 @@ def native(case):
     return per_step(run, seed_count(case), step_count(case))
 
 
+def at_best(make_run, n, steps):
+    """A peer has little set-up to spread, and may run faster on fewer seeds that fit in cache."""
+    return min(per_step(make_run, n, steps), per_step(make_run, max(n // 8, 1), 4 * steps))
+
+
 def autodiff(case):
-    """The better of the two layouts. It has no set-up to spread, so fewer steps will do."""
+    """The better of the two layouts."""
     peers = (by_jax.jax_adam(case.fun, way) for way in (by_jax.autodiff, by_jax.autodiff_by_seed))
     n, steps = seed_count(case), step_count(case) // 10
-    return min(per_step(functools.partial(theirs, peer, case), n, steps) for peer in peers)
+    return min(at_best(functools.partial(theirs, peer, case), n, steps) for peer in peers)
 
 
 def differences(case):
     """NumPy, Numba, JAX and `vectorized=True`. A dense stencil is slow, so they get less work."""
     work = case.d * max(case.d, case.n_data)
-    n = int(np.clip(2**21 // work, 2, seed_count(case)))
-    steps = int(np.clip(2**23 // (n * work), 4, 1000))
+    n = int(np.clip(2**21 // work, 8, seed_count(case)))
+    steps = int(np.clip(2**23 // (n * work), 2, 1000))
     peers = (
         functools.partial(numpy_adam, case.fun),
         numba_adam(case.loop, parallel=True),
@@ -63,7 +68,7 @@ def differences(case):
     )
     runs = [functools.partial(theirs, peer, case) for peer in peers]
     runs.append(functools.partial(ours, case.fun, case, vectorized=True))
-    return [per_step(run, n, steps) for run in runs]
+    return [at_best(run, n, steps) for run in runs]
 
 
 def tracing(case):

@@ -20,7 +20,7 @@ _FLOAT32_EXPONENTS = 126
 
 # Rough nanoseconds per lane of an instruction.
 _COSTS = np.full(len(Op), 0.05)
-_COSTS[[Op.DIVIDE, Op.SQRT]] = 0.1
+_COSTS[[Op.DIVIDE, Op.SQRT, Op.GROWTH]] = 0.1
 _COSTS[[Op.EXP, Op.LOG, Op.SIN, Op.COS]] = 0.3
 _COSTS[Op.POWER] = 1
 _COSTS[Op.CALL] = 6

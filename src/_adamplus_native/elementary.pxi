@@ -41,10 +41,8 @@ cdef inline floating rounder(floating like) noexcept nogil:
     return <floating>(1.5 * 2.0 ** 23 if sizeof(floating) == 4 else 1.5 * 2.0 ** 52)
 
 
-cdef inline floating taylor(
-    floating x, double factor, int first, int last, int stride
-) noexcept nogil:
-    """factor * sum(x ** i / factorial(k) for i, k in enumerate(range(first, last + 1, stride)))
+cdef inline floating taylor(floating x, int first, int last) noexcept nogil:
+    """sum(x ** i / factorial(k) for i, k in enumerate(range(first, last + 1, 2)))
 
     The loops unroll, and the coefficients become constants.
     """
@@ -52,12 +50,12 @@ cdef inline floating taylor(
     cdef int k
     for k in range(2, last + 1):
         factorial *= k
-    cdef floating total = <floating>(factor / factorial)
+    cdef floating total = <floating>(1 / factorial)
     k = last
     while k > first:
-        factorial /= k if stride == 1 else k * (k - 1)
-        total = mul_add(total, x, <floating>(factor / factorial))
-        k -= stride
+        factorial /= k * (k - 1)
+        total = mul_add(total, x, <floating>(1 / factorial))
+        k -= 2
     return total
 
 
@@ -78,11 +76,15 @@ cdef inline floating exponential(floating x) noexcept nogil:
     cdef floating rounded = mul_add(x, <floating>1.4426950408889634, shift)  # 1 / log(2)
     cdef uint64_t twice, half
     x = plus_logs_of_two(x, shift - rounded)
+    # exp(x) - 1, by its even and odd terms, as two short chains run faster than a long one
+    cdef int last = 7 if sizeof(floating) == 4 else 13
+    cdef floating z = x * x, one = 1, two = 2
+    x = mul_add(z, mul_add(x, taylor(z, 3, last), taylor(z, 2, last - 1)), x)
     if sizeof(floating) == 4:  # 2 * exp(x) * 2 ** (n - 1), as 2 ** 128 is not finite
-        return taylor(x, 2, 0, 7, 1) * as_float(float_bits(rounded) << 23)
+        return mul_add(x, two, two) * as_float(float_bits(rounded) << 23)
     twice = double_bits(rounded)  # 2 ** n in two halves, so that it underflows rightly
     half = twice >> 1
-    return taylor(x, 1, 0, 13, 1) * as_double((twice - half) << 52) * as_double(half << 52)
+    return (one + x) * as_double((twice - half) << 52) * as_double(half << 52)
 
 
 cdef inline floating logarithm(floating x) noexcept nogil:
@@ -173,7 +175,7 @@ cdef inline double double_sine(double x, bint cosine) noexcept nogil:
     cdef double r = mul_add(n, 6.123233995736766e-17, mul_add(n, 1.5707963267948966, x))
     r = mul_add(n, -1.4973849048591698e-33, r)
     cdef double z = -(r * r)
-    cdef double odd = mul_add(r * z, taylor(z, 1, 3, 15, 2), r), even = taylor(z, 1, 0, 16, 2)
+    cdef double odd = mul_add(r * z, taylor(z, 3, 15), r), even = taylor(z, 0, 16)
     cdef uint64_t quarter = double_bits(rounded) + cosine
     return as_double(double_bits(pick((quarter & 1) != 0, even, odd)) ^ quarter >> 1 << 63)
 

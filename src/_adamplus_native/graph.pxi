@@ -4,7 +4,7 @@
 MOST_NODES = 1 << 24
 
 NODE = np.dtype(
-    [("value", "f8"), ("operands", "i4", 3), ("origin", "i4"), ("op", "u1"), ("flags", "u1", 7)]
+    [("value", "f8"), ("operands", "i4", 3), ("links", "i4", 2), ("op", "u1"), ("flags", "u1", 3)]
 )
 
 cdef enum:
@@ -17,6 +17,7 @@ cdef struct Node:
     double value
     int[3] operands
     int origin  # the node whose stencil this one is part of, or else itself
+    int heir  # the first node that has this one as its newest operand
     unsigned char op, degree
     unsigned char looped  # differs between the terms of a loop
     unsigned char loose  # a link of a long sum, product, minimum or maximum, free to be regrouped
@@ -37,9 +38,21 @@ cdef inline uint64_t bits(double value) noexcept:
     return word
 
 
-cdef inline uint64_t node_hash(int op, int a, int b, int c, double value) noexcept:
-    cdef uint64_t seed = mix(bits(value), <uint64_t>op << 24 ^ <unsigned int>c)
-    return mix(mix(seed, <uint64_t>a << 32 | <unsigned int>b), 0)
+cdef inline uint64_t node_hash(const Node *node) noexcept:
+    cdef const int *operands = node.operands
+    cdef uint64_t seed = mix(bits(node.value), <uint64_t>node.op << 24 ^ <unsigned int>operands[2])
+    return mix(mix(seed, <uint64_t>operands[0] << 32 | <unsigned int>operands[1]), 0)
+
+
+cdef inline bint is_same(const Node *a, const Node *b) noexcept:
+    return (
+        a.operands[0] == b.operands[0] and a.operands[1] == b.operands[1]
+        and a.operands[2] == b.operands[2] and a.op == b.op and bits(a.value) == bits(b.value)
+    )
+
+
+cdef inline int newest_operand(const Node *node) noexcept:
+    return max(node.operands[0], node.operands[1], node.operands[2])
 
 
 cdef inline int[::1] integers(cnp.npy_intp size, int value):
@@ -51,17 +64,20 @@ cdef inline int[::1] integers(cnp.npy_intp size, int value):
 @cython.final
 cdef class Graph:
     cdef readonly int size
-    cdef int capacity
+    cdef int capacity, table_size, n_listed
     cdef int origin  # given to new nodes, unless NONE
     cdef cnp.ndarray storage, table_storage
     cdef Node *nodes  # moves when a node is added
-    cdef int *table  # open addressing, at most half full: a node's number plus 1, or 0
+    # The nodes that are no heirs, which spares most of the cache misses. Open addressing, at most
+    # half full: a node's number plus 1, or 0.
+    cdef int *table
 
     def __init__(self, nodes=None):
         self.origin = NONE
         if nodes is not None:
             self.storage, self.size = np.ascontiguousarray(nodes, NODE), len(nodes)
-        self.reserve(256)
+        self.reserve(64)
+        self.make_table()
         self.constant(0)
         self.constant(1)
 
@@ -74,52 +90,66 @@ cdef class Graph:
 
     cpdef int reserve(self, Py_ssize_t count) except -1:
         """Make room for more nodes."""
-        cdef int n, capacity = max(self.capacity, 256)
-        cdef Node *node
         if self.size + count <= self.capacity:
             return 0
         if self.size + count > MOST_NODES:
             raise GraphTooLarge
-        while capacity < self.size + count:
-            capacity *= 2
-        cdef cnp.ndarray storage = np.empty(capacity, NODE)
-        self.table_storage = np.zeros(2 * capacity, np.intc)
+        # Pages that are never touched cost nothing, and growing by much saves copies.
+        self.capacity = min(4 * (self.size + count), MOST_NODES)
+        cdef cnp.ndarray storage = np.empty(self.capacity, NODE)
         if self.size:
             memcpy(storage.data, self.storage.data, self.size * sizeof(Node))
-        self.storage, self.capacity = storage, capacity
-        self.nodes = <Node *>cnp.PyArray_DATA(storage)
-        self.table = <int *>cnp.PyArray_DATA(self.table_storage)
-        cdef uint64_t place
-        for n in range(self.size):
-            node = &self.nodes[n]
-            place = node_hash(
-                node.op, node.operands[0], node.operands[1], node.operands[2], node.value
-            )
-            while self.table[place & (2 * capacity - 1)]:
-                place += 1
-            self.table[place & (2 * capacity - 1)] = n + 1
+        self.storage, self.nodes = storage, <Node *>storage.data
         return 0
+
+    cdef inline bint is_listed(self, int n) noexcept:
+        cdef int newest = newest_operand(&self.nodes[n])
+        return newest == NONE or self.nodes[newest].heir != n
+
+    cdef int make_table(self) except -1:
+        cdef int n
+        self.n_listed, self.table_size = 0, 256
+        for n in range(self.size):
+            self.n_listed += self.is_listed(n)
+        while self.table_size < 4 * self.n_listed:
+            self.table_size *= 2
+        self.table_storage = np.zeros(self.table_size, np.intc)
+        self.table = <int *>self.table_storage.data
+        for n in range(self.size):
+            if self.is_listed(n):
+                self.slot(&self.nodes[n])[0] = n + 1
+        return 0
+
+    cdef inline int *slot(self, const Node *node) noexcept:
+        """Where the table has this node, or would put it."""
+        cdef uint64_t mask = self.table_size - 1, place = node_hash(node) & mask
+        while self.table[place] and not is_same(node, &self.nodes[self.table[place] - 1]):
+            place = (place + 1) & mask
+        return &self.table[place]
 
     cdef int add(self, int op, int a, int b, int c, double value) except -1:
         if self.size == self.capacity:
             self.reserve(1)
-        cdef uint64_t place = node_hash(op, a, b, c, value), mask = 2 * self.capacity - 1
-        cdef Node *node
-        while self.table[place & mask]:
-            node = &self.nodes[self.table[place & mask] - 1]
-            if (
-                node.operands[0] == a and node.operands[1] == b and node.operands[2] == c
-                and node.op == op and bits(node.value) == bits(value)
-            ):
-                return node - self.nodes
-            place += 1
-        node = &self.nodes[self.size]
-        node.op, node.value, node.loose = op, value, False
+        if 2 * self.n_listed >= self.table_size:
+            self.make_table()
+        cdef Node *node = &self.nodes[self.size]
+        cdef int *slot
+        node.op, node.value, node.loose, node.heir = op, value, False, NONE
         node.operands[0], node.operands[1], node.operands[2] = a, b, c
+        cdef int newest = newest_operand(node)
+        if newest != NONE and self.nodes[newest].heir == NONE:
+            self.nodes[newest].heir = self.size
+        elif newest != NONE and is_same(node, &self.nodes[self.nodes[newest].heir]):
+            return self.nodes[newest].heir
+        else:
+            slot = self.slot(node)
+            if slot[0]:
+                return slot[0] - 1
+            slot[0] = self.size + 1
+            self.n_listed += 1
         node.origin = self.size if self.origin == NONE else self.origin
         self.classify(node)
         self.size += 1
-        self.table[place & mask] = self.size
         return self.size - 1
 
     cdef inline void classify(self, Node *node) noexcept:
@@ -129,7 +159,7 @@ cdef class Graph:
         for k in range(3):
             if node.operands[k] != NONE:
                 degrees[k] = self.nodes[node.operands[k]].degree
-                node.looped |= self.nodes[node.operands[k]].looped and op != Op.TOTAL
+                node.looped |= self.nodes[node.operands[k]].looped & (op != Op.TOTAL)
         node.degree = max(degrees[0], degrees[1], degrees[2])
         if op == Op.PARAMETER or op == Op.PROBE:
             node.degree = AFFINE
