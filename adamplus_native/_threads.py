@@ -7,9 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ._checks import as_count
 
-# A ceiling only: the pool starts a thread when none of its own is idle.
-_MOST_THREADS = 1024
-
 
 @functools.cache
 def usable_cpus() -> int:
@@ -25,8 +22,9 @@ def thread_count(workers: int | None, name: str = "workers") -> int:
 
 
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="adamplus")
+def _pool(size: int) -> ThreadPoolExecutor:
+    """Jobs may share a busy pool without waiting, since each caller works too."""
+    return ThreadPoolExecutor(size, thread_name_prefix="adamplus")
 
 
 os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -57,7 +55,8 @@ def run_tasks(
         except BaseException as error:
             fail(error)
 
-    helpers = [_pool().submit(work, thread) for thread in range(1, min(threads, n_tasks))]
+    size = 1 << (threads - 2).bit_length()  # A few sizes serve every count.
+    helpers = [_pool(size).submit(work, thread) for thread in range(1, min(threads, n_tasks))]
     work(0)
     for helper in helpers:
         while not (helper.cancel() or helper.done()):

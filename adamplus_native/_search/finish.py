@@ -2,15 +2,17 @@
 
 import numpy as np
 
+from .._progress import Progress
 from .course import Course
 from .crew import Crew
-from .finalists import Anchor, Finalists
+from .finalists import Finalists
 from .noise import crowd_centre, remeasure
 from .offspring import Parents, breed
-from .plan import Plan, polish_cost
+from .plan import polish_cost
 from .problem import Status
 from .ranking import SAME_BASIN, best_first
 from .seeds import Seeds
+from .state import State
 
 # Generations without a gain before the search ends: if all finalists found one point, and if not.
 _PATIENCE_IF_AGREED, _PATIENCE = 1, 4
@@ -18,45 +20,34 @@ _POLISHED_OFFSPRING = 4
 _REMEASURED = 4
 
 
-def finish(
-    crew: Crew,
-    course: Course,
-    seeds: Seeds,
-    finalists: Finalists,
-    anchor: Anchor,
-    plan: Plan,
-    entropy: int,
-) -> None:
+def finish(crew: Crew, state: State, finalists: Finalists, progress: bool | None) -> None:
     """Improve the `finalists` in place, so that an exception loses nothing."""
-    share = 0.3 if plan.n_offspring else 0.95  # of the evaluations left
-    finalists.polish(crew, 0 if anchor.given else 1, share, course.noisy)
+    course = state.course
+    share = 0.3 if state.plan.n_offspring else 0.95  # of the evaluations left
+    finalists.polish(crew, 0 if state.anchor.given else 1, share, course.noisy)
     if Status.UNBOUNDED in finalists.points.status:
         return
-    if plan.n_offspring:
-        _add_offspring(crew, course, seeds, finalists, plan, np.random.default_rng(entropy))
+    if state.plan.n_offspring:
+        _add_offspring(crew, state, finalists, progress)
     if course.noisy and not course.problem.objective.constraints.names:
-        _see_through_noise(crew, course, seeds, finalists)
+        _see_through_noise(crew, course, state.seeds, finalists)
 
 
-def _add_offspring(
-    crew: Crew,
-    course: Course,
-    seeds: Seeds,
-    finalists: Finalists,
-    plan: Plan,
-    rng: np.random.Generator,
-) -> None:
+def _add_offspring(crew: Crew, state: State, finalists: Finalists, progress: bool | None) -> None:
+    course, plan, rng = state.course, state.plan, np.random.default_rng(state.entropy)
     box, points = course.problem.box, finalists.points
     parents = Parents.none(len(box.integer))
     parents.admit(box, points.x, points.outputs[:, 0], finalists.violations(), plan.n_parents)
     agreed = len(parents.x) == 1
-    parents.admit(box, *seeds.best(most=16 * plan.n_parents), plan.n_parents)
+    parents.admit(box, *state.seeds.best(most=16 * plan.n_parents), plan.n_parents)
     patience = _PATIENCE_IF_AGREED if agreed else _PATIENCE * (2 if course.noisy else 1)
-    reserve = 2 * polish_cost(len(box.integer))
     first = len(finalists.seeds)
     try:
-        breed(crew, course, plan, parents, patience, reserve, rng)
+        with Progress(progress, None, "generation") as bar:
+            for generation in breed(crew, course, plan, parents, patience, rng):
+                bar.update(generation, f"best {parents.values[0]:.6g}")
     finally:
+        # A child is worth a polish if it is in a new basin, or lower than the polish got.
         x, values = parents.x[:_POLISHED_OFFSPRING], parents.values[:_POLISHED_OFFSPRING]
         gaps = np.abs(box.to_units(x)[:, None] - box.to_units(points.x)).max(axis=2)
         nearest = points.outputs[gaps.argmin(axis=1), 0]

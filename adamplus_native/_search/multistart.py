@@ -326,7 +326,7 @@ class MultiStart:
 
     def _finish(self, state: State) -> None:
         """All that follows the descent, from its start. The journal spares what is done."""
-        crew, timed_out, anchor = self._crew, self._cut_short, state.anchor
+        crew, timed_out = self._crew, self._cut_short
         if state.journal:
             crew.nfev = state.journal.first_nfev
         else:
@@ -335,9 +335,9 @@ class MultiStart:
         journal = state.journal if self._may_be_saved else None
         if self._polish:
             with self._working(math.inf if state.finished else self._time_left, journal):
-                course, seeds, plan = state.course, state.seeds, state.plan
-                self._finalists = Finalists.choose(course.problem, seeds, anchor, plan.n_polished)
-                finish(crew, course, seeds, self._finalists, anchor, plan, state.entropy)
+                problem, most = state.course.problem, state.plan.n_polished
+                self._finalists = Finalists.choose(problem, state.seeds, state.anchor, most)
+                finish(crew, state, self._finalists, self._progress)
         self._cut_short = self._cut_short or timed_out
         if not self._cut_short:
             with self._working(math.inf, journal):

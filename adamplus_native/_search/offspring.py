@@ -6,17 +6,19 @@ bottom of the funnel that holds them.
 """
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from .._typing import Floats, Reals
 from .box import Box
 from .course import WIDE, Course
 from .crew import Crew
 from .noise import noise_at
-from .plan import Plan
+from .plan import Plan, polish_cost
 from .ranking import SAME_BASIN, best_first, distinct
 from .seeds import Seeds
 from .starts import Styles, place_starts
@@ -57,21 +59,16 @@ class Parents:
 
 
 def breed(
-    crew: Crew,
-    course: Course,
-    plan: Plan,
-    parents: Parents,
-    patience: int,
-    reserve: int,
-    rng: np.random.Generator,
-) -> None:
-    """Improve `parents` until `patience` generations gain nothing, or only `reserve` is left."""
+    crew: Crew, course: Course, plan: Plan, parents: Parents, patience: int, rng: Generator
+) -> Iterator[int]:
+    """Improve `parents`, and count the generations, until `patience` of them gain nothing."""
     box, n, steps = course.problem.box, plan.n_offspring, plan.offspring_steps
     brief = copy.copy(course)
     brief.n_steps = 2 * steps  # Half of the narrowing tells good basins from bad.
-    cost, idle = n * steps * (2 * len(box.integer) + 1), 0
-    for _ in range(_MOST_GENERATIONS):
-        if idle == patience or len(parents.x) < 2 or crew.left < cost + reserve:
+    d, idle = len(box.integer), 0
+    cost = n * steps * (2 * d + 1) + 2 * polish_cost(d)  # with a reserve for the last polish
+    for generation in range(_MOST_GENERATIONS):
+        if idle == patience or len(parents.x) < 2 or crew.left < cost:
             return
         blur = noise_at(crew, parents.x[0]) if course.noisy else course.blur(parents.values)[0]
         record = parents.values[0], parents.violations[0], blur
@@ -82,9 +79,10 @@ def breed(
         finally:
             parents.admit(box, *children.best(), plan.n_parents)
         idle = 0 if parents.beat(*record) else idle + 1
+        yield generation + 1
 
 
-def _children(box: Box, x: Reals, n: int, rng: np.random.Generator) -> tuple[Floats, Styles]:
+def _children(box: Box, x: Reals, n: int, rng: Generator) -> tuple[Floats, Styles]:
     """`n` starts, a quarter of each kind, from the parents `x`."""
     units, (count, d), quarter = box.to_units(x), x.shape, n // 4
     weights = np.log((count + 0.5) / np.arange(1, count + 1))  # by rank, as in CMA-ES

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,6 +117,7 @@ def screen(tile: Evaluator, draws: _Floats, problems: _Indices) -> tuple[_Indice
 
 # polish.pxi
 
+@final
 class Polish:
     def __init__(
         self,
