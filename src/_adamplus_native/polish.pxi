@@ -18,8 +18,8 @@ include "polish_mixed.pxi"
 
 # Above this many parameters, factorising at each step costs more than the steps that it saves.
 cdef Py_ssize_t MOST_FITTED = 64
-# Fewer starts run at once where their matrices, of which SQP has most, would take more than this.
-cdef Py_ssize_t MATRIX_BYTES = 1 << 26
+# Fewer starts run at once where their arrays would take more than this.
+cdef Py_ssize_t MOST_BYTES = 1 << 27
 
 
 cdef enum Ending:  # the values of `Status`
@@ -129,7 +129,7 @@ cdef class Polish(Scratch):
         self.least, self.most = objective.constraints.low, objective.constraints.high
         fits = objective.sum_of_squares and k == 1 and d <= MOST_FITTED
         self.ftol = problem.ftol
-        n = min(len(problems), tile.width, max(MATRIX_BYTES // (32 * d * d), 1 if k > 1 else 16))
+        n = min(len(problems), tile.width, max(MOST_BYTES // (64 * d * (k + 10)), 1))
         integer = self.integer if box.integer.any() else None
         self.polishers = [Polisher(tile, fits, integer) for _ in range(n)]
         self.running = <void **>self.allocate(n * sizeof(void *))

@@ -1,213 +1,206 @@
-# The quadratic program of an SQP step, by the dual active-set method of Goldfarb and Idnani.
+# The quadratic program of an SQP step, with a diagonal Hessian.
 #
-#     minimise  gradient @ p + p @ hessian @ p / 2 + sum(cap * (excess of row @ p over its limits))
+#     minimise  gradient @ p + sum(p**2 / give) / 2 + cap @ (excess of normals @ p over its limits)
+#     within    below <= p <= above
 #
-# The caps on the multipliers are an addition to their method. With them there is always a solution,
-# which meets the limits if it can. The first d rows are the bounds on p, whose caps are infinite.
+# For given multipliers each parameter is a problem of its own, which a clip solves. So Newton's
+# method works on the multipliers alone, and the cost is linear in the number of parameters. With
+# the caps on the multipliers there is always a solution, which meets the limits if it can.
 
-# A row with less than this share of its squared length outside the active rows depends on them.
-cdef double INDEPENDENT = 1e-20
-cdef double SLOPE_ERROR = 1e-8  # relative, as the rows come from finite differences
+cdef double SLOPE_ERROR = 1e-8  # relative, as the normals come from finite differences
+# Where rows depend on each other, this makes a long step that shifts force from one to another.
+cdef double RIDGE = 1e-12
 
 
 @cython.final
 cdef class QuadraticProgram(Scratch):
     cdef Brake brake
     cdef Py_ssize_t d, n_rows
-    cdef const double *normals  # the rows after the first d
+    cdef double *give  # These three are by parameter,
+    cdef double *below
+    cdef double *above
+    cdef const double *normals  # and these five by row.
     cdef double *low
     cdef double *high
     cdef double *cap
     cdef double *slack  # a miss that is not worth mending
 
+    cdef double *force  # the multipliers: positive where a row presses on its upper limit
+    cdef double *aim  # the solution without the bounds
     cdef double *p
-    cdef double *force  # the multipliers: positive where a row is pushed up
 
-    cdef double *basis  # basis.T @ basis inverts the Hessian; its first rows span the active ones
-    cdef double *triangle  # row i holds active row i in that basis
-    cdef Py_ssize_t n_active
-    cdef Py_ssize_t *active
-    cdef bint *is_active
-    cdef double *side  # the sign that the force keeps while its row is active
-    cdef double *image
-    cdef double *shift
+    cdef double *miss  # by row: the slope of the dual function
+    cdef double *urgency
+    cdef Py_ssize_t n_working, most_working
+    cdef Py_ssize_t *working  # the rows whose forces are changing
+    cdef double *shift  # the direction of that change
+    cdef double *gram
+    cdef double *pull  # by parameter: shift @ normals
 
-    def __init__(self, Py_ssize_t d, Py_ssize_t n_constraints):
-        cdef Py_ssize_t n = d + n_constraints
-        self.d, self.n_rows = d, n
+    def __init__(self, Py_ssize_t d, Py_ssize_t n, Brake brake):
+        cdef Py_ssize_t most = min(n, 2 * d + 2)
+        self.d, self.n_rows, self.most_working, self.brake = d, n, most, brake
+        self.give, self.below, self.above = self.doubles(d), self.doubles(d), self.doubles(d)
+        self.aim, self.p, self.pull = self.doubles(d), self.doubles(d), self.doubles(d)
         self.low, self.high, self.cap = self.doubles(n), self.doubles(n), self.doubles(n)
-        self.slack, self.force, self.side = self.doubles(n), self.doubles(n), self.doubles(n)
-        self.p, self.image, self.shift = self.doubles(d), self.doubles(d), self.doubles(d)
-        self.basis, self.triangle = self.doubles(d * d), self.doubles(d * d)
-        self.active, self.is_active = self.indices(d), self.flags(n)
+        self.slack, self.force, self.miss = self.doubles(n), self.doubles(n), self.doubles(n)
+        self.urgency, self.working = self.doubles(n), self.indices(most)
+        self.shift, self.gram = self.doubles(most), self.doubles(most * most)
 
-    cdef bint set_hessian(self, const double *hessian) noexcept nogil:
-        """Whether it is positive definite."""
-        cdef Py_ssize_t i, j, d = self.d
-        cdef double *factor = self.triangle
-        assign(d * d, factor, hessian)
-        if factorise(d, factor) < 10 * DBL_EPSILON:
-            return False
-        clear(d * d, self.basis)
-        for i in range(d):
-            self.basis[i * d + i] = factor[i * d + i]
-            for j in range(i):
-                if factor[i * d + j] != 0:
-                    add_multiple(
-                        j + 1,
-                        self.basis + i * d,
-                        -factor[i * d + j] * factor[i * d + i],
-                        self.basis + j * d,
-                    )
-        return True
+    cdef inline const double *normal(self, Py_ssize_t row) noexcept nogil:
+        return self.normals + row * self.d
+
+    cdef inline bint is_free(self, Py_ssize_t j) noexcept nogil:
+        return self.below[j] < self.aim[j] < self.above[j]
 
     cdef int solve(self, const double *gradient) except -1 nogil:
-        cdef Py_ssize_t i, _, d = self.d
-        self.n_active = 0
-        for i in range(self.n_rows):
-            self.force[i], self.is_active[i] = 0, False
-        for i in range(d):
-            self.image[i] = -dot(d, self.basis + i * d, gradient)
-        combine_rows(d, self.p, self.image, self.basis)
-        for _ in range(10 * self.n_rows):  # Rounding can make it cycle.
-            i = self.worst_row()
-            if i < 0:
+        """It starts from the forces of the last solution."""
+        cdef Py_ssize_t j, row
+        assign(self.d, self.aim, gradient)
+        for row in range(self.n_rows):
+            self.force[row] = clip(self.force[row], -self.cap[row], self.cap[row])
+            if self.force[row]:
+                add_multiple(self.d, self.aim, self.force[row], self.normal(row))
+        for j in range(self.d):
+            self.aim[j] *= -self.give[j]
+        return self.project()
+
+    cdef int project(self) except -1 nogil:
+        """Change the forces, and `aim` with them, until `p` meets the limits."""
+        cdef Py_ssize_t j, _
+        for _ in range(20 + 10 * self.n_rows):  # Rounding can make it cycle.
+            for j in range(self.d):
+                self.p[j] = clip(self.aim[j], self.below[j], self.above[j])
+            if not (self.choose_rows() and self.find_shift() and self.advance()):
                 break
-            self.enforce(i)
-            if d > 100:  # Only then does one solution take long.
+            if self.n_rows * self.d > 10_000:  # Only then does one solution take long.
                 self.brake.check()
-        self.refine()
         return 0
 
-    cdef inline double level(self, Py_ssize_t row) noexcept nogil:
-        if row < self.d:
-            return self.p[row]
-        return dot(self.d, self.normals + (row - self.d) * self.d, self.p)
+    cdef inline double end(self, Py_ssize_t row, double way) noexcept nogil:
+        """The furthest that a row's force can go this way while one limit applies."""
+        cdef bint may_grow = way * (self.force[row] or self.miss[row]) > 0
+        return copysign(self.cap[row], way) if may_grow or self.low[row] == self.high[row] else 0
 
-    cdef inline double miss(self, Py_ssize_t row) noexcept nogil:
-        """How far up the row must move to suit its force."""
-        cdef double level = self.level(row), force = self.force[row]
-        if force == 0:
-            return clip(level, self.low[row], self.high[row]) - level
-        cdef double miss = (self.low[row] if force > 0 else self.high[row]) - level
-        return 0 if fabs(force) == self.cap[row] and miss * force > 0 else miss
-
-    cdef Py_ssize_t worst_row(self) noexcept nogil:
-        cdef Py_ssize_t row, worst = -1
-        cdef double miss, most = 1
-        for row in range(self.n_rows):
-            if not self.is_active[row] and self.cap[row] > 0:
-                miss = fabs(self.miss(row)) / self.slack[row]
-                if miss > most and (row < self.d or fabs(self.miss(row)) > self.doubt(row)):
-                    worst, most = row, miss
-        return worst
-
-    cdef double doubt(self, Py_ssize_t row) noexcept nogil:
-        """The error in a row's level. Mending less would set a row against a copy of itself."""
+    cdef double measure(self, Py_ssize_t row) noexcept nogil:
+        """Set the row's `miss`. Returns its squared distance, or 0 if it is not to be mended."""
         cdef Py_ssize_t j
-        cdef double total = 0
+        cdef const double *normal = self.normal(row)
+        cdef double level = dot(self.d, normal, self.p), terms = 0, norm = 0
+        cdef double force = self.force[row], low = self.low[row], high = self.high[row]
+        cdef double miss = level - (high if force > 0 else low if force else clip(level, low, high))
+        self.miss[row] = miss
+        if fabs(miss) <= self.slack[row] or force == self.end(row, miss):
+            return 0
         for j in range(self.d):
-            total += fabs(self.normals[(row - self.d) * self.d + j] * self.p[j])
-        return SLOPE_ERROR * total
+            terms += fabs(normal[j] * self.p[j])
+            norm += normal[j] * self.give[j] * normal[j]
+        # Mending less than the error of its level would set a row against a copy of itself.
+        return miss / norm * miss if fabs(miss) > SLOPE_ERROR * terms else 0
 
-    cdef void enforce(self, Py_ssize_t row) noexcept nogil:
-        """Change the row's force until the row is at its limit, or the force at an end."""
-        cdef Py_ssize_t i, q, blocking, d = self.d
-        cdef double miss = self.miss(row), way = copysign(1, miss), free, room, length, other
-        self.side[row] = copysign(1, self.force[row] or way)
-        while True:
-            q = self.n_active
-            free = self.find_directions(row)
-            room = self.room(row, way)
-            length, blocking = min(room, fabs(miss) / free if free else INFINITY), -1
-            for i in range(q):
-                other = self.room(self.active[i], -way * self.shift[i])
-                if other < length:
-                    length, blocking = other, i
-            if not length < INFINITY:
-                return
-            for i in range(q):
-                self.force[self.active[i]] -= way * length * self.shift[i]
-            for i in range(q, d if free else q):
-                add_multiple(d, self.p, way * length * self.image[i], self.basis + i * d)
-            self.force[row] += way * length
-            miss -= way * length * free
-            if blocking < 0:
-                break
-            self.force[self.active[blocking]] = self.end(
-                self.active[blocking], -way * self.shift[blocking]
-            )
-            self.release(blocking)
-        if length == room:
-            self.force[row] = self.end(row, way)
-        else:
-            self.activate(row)
+    cdef bint choose_rows(self) noexcept nogil:
+        """Those whose forces are between their ends, and the worst of the others."""
+        cdef Py_ssize_t row
+        cdef double worst = 0
+        self.n_working = 0
+        for row in range(self.n_rows):
+            self.urgency[row] = self.measure(row)
+            worst = max(worst, self.urgency[row])
+            if 0 < fabs(self.force[row]) < self.cap[row]:
+                self.enlist(row)
+        for row in range(self.n_rows):
+            if self.urgency[row] > worst / 10:
+                self.enlist(row)
+        return worst > 0
 
-    cdef inline double end(self, Py_ssize_t row, double rate) noexcept nogil:
-        """The furthest that a row's force can go, changing at this rate."""
-        return self.side[row] * self.cap[row] if rate * self.side[row] > 0 else 0
+    cdef inline void enlist(self, Py_ssize_t row) noexcept nogil:
+        self.urgency[row] = 0
+        if self.n_working < self.most_working:
+            self.working[self.n_working] = row
+            self.n_working += 1
 
-    cdef inline double room(self, Py_ssize_t row, double rate) noexcept nogil:
-        return max((self.end(row, rate) - self.force[row]) / rate, 0) if rate else INFINITY
+    cdef bint find_shift(self) noexcept nogil:
+        """Newton's step, without the rows that it would take past their ends at once."""
+        cdef Py_ssize_t i, row, n
+        while self.n_working and self.solve_working():
+            n, self.n_working = self.n_working, 0
+            for i in range(n):
+                row = self.working[i]
+                if self.force[row] != self.end(row, self.shift[i]):
+                    self.enlist(row)
+            if self.n_working == n:
+                return True
+        return False
 
-    cdef double find_directions(self, Py_ssize_t row) noexcept nogil:
-        """For a unit of force on `row`: its rise, and in `shift` the fall of each active force."""
-        cdef Py_ssize_t i, d = self.d, q = self.n_active
-        for i in range(d):
-            if row < d:
-                self.image[i] = self.basis[i * d + row]
+    cdef bint solve_working(self) noexcept nogil:
+        cdef Py_ssize_t i, j, k, n = self.n_working
+        cdef const double *normal
+        cdef double norm
+        for i in range(n):
+            normal, norm = self.normal(self.working[i]), 0
+            for j in range(self.d):
+                self.pull[j] = normal[j] * self.give[j] * self.is_free(j)
+                norm += normal[j] * self.give[j] * normal[j]
+            for k in range(i + 1):
+                self.gram[i * n + k] = dot(self.d, self.pull, self.normal(self.working[k]))
+            self.gram[i * n + i] += RIDGE * (self.gram[i * n + i] or norm)
+            self.shift[i] = self.miss[self.working[i]]
+        if not factorise(n, self.gram):
+            return False
+        solve_factorised(n, self.gram, self.shift)
+        return True
+
+    cdef bint advance(self) noexcept nogil:
+        """Go along `shift` to the top of the dual function, or until a force is at an end."""
+        cdef Py_ssize_t i, j, row
+        cdef double rise = 0, longest = INFINITY
+        clear(self.d, self.pull)
+        for i in range(self.n_working):
+            row = self.working[i]
+            add_multiple(self.d, self.pull, self.shift[i], self.normal(row))
+            rise += self.shift[i] * self.miss[row]
+            longest = min(longest, self.room(i))
+        if not (0 < rise < INFINITY and longest < INFINITY):
+            return False
+        # Just short of the top, which may be level up to the caps.
+        cdef double length = self.find_top((1 - SLOPE_ERROR / 100) * rise, longest)
+        for i in range(self.n_working):
+            row = self.working[i]
+            if length < self.room(i):
+                self.force[row] += length * self.shift[i]
             else:
-                self.image[i] = dot(d, self.basis + i * d, self.normals + (row - d) * d)
-        assign(q, self.shift, self.image)
-        for i in range(q - 1, -1, -1):
-            self.shift[i] /= self.triangle[i * d + i]
-            add_multiple(i, self.shift, -self.shift[i], self.triangle + i * d)
-        cdef double free = dot(d - q, self.image + q, self.image + q)
-        return free if free > INDEPENDENT * dot(q, self.image, self.image) else 0
+                self.force[row] = self.end(row, self.shift[i])
+        for j in range(self.d):
+            self.aim[j] -= length * self.pull[j] * self.give[j]
+        return True
 
-    cdef void activate(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t i, d = self.d, q = self.n_active
-        for i in range(q + 1, d):
-            if self.image[i] != 0:
-                self.image[q] = self.rotate(q, i, self.image[q], self.image[i], q)
-        assign(q + 1, self.triangle + q * d, self.image)
-        self.active[q], self.is_active[row] = row, True
-        self.n_active += 1
+    cdef inline double room(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t row = self.working[i]
+        return fabs((self.end(row, self.shift[i]) - self.force[row]) / self.shift[i])
 
-    cdef void release(self, Py_ssize_t position) noexcept nogil:
-        cdef Py_ssize_t i, d = self.d
-        cdef double *next_row
-        self.is_active[self.active[position]] = False
-        for i in range(position, self.n_active - 1):
-            next_row = self.triangle + (i + 1) * d
-            self.rotate(i, i + 1, next_row[i], next_row[i + 1], i + 1)
-            assign(i + 1, self.triangle + i * d, next_row)
-            self.active[i] = self.active[i + 1]
-        self.n_active -= 1
+    cdef double find_top(self, double rise, double longest) noexcept nogil:
+        """The slope falls from `rise`, and is linear between the lengths where a bound is met."""
+        cdef Py_ssize_t corner, j
+        cdef double near = 0, far = longest, near_slope = rise, length, slope
+        cdef double far_slope = rise - self.lost_slope(far)
+        if far_slope >= 0:
+            return far
+        for corner in range(2 * self.d):
+            j = corner // 2
+            length = self.aim[j] - (self.below[j] if corner % 2 else self.above[j])
+            length /= self.pull[j] * self.give[j]
+            if near < length < far:
+                slope = rise - self.lost_slope(length)
+                if slope > 0:
+                    near, near_slope = length, slope
+                else:
+                    far, far_slope = length, slope
+        return near + (far - near) * near_slope / (near_slope - far_slope)
 
-    cdef double rotate(
-        self, Py_ssize_t i, Py_ssize_t j, double a, double b, Py_ssize_t first_affected
-    ) noexcept nogil:
-        """Turn two rows of the basis so that (a, b) in them becomes (length, 0)."""
-        cdef Py_ssize_t k, d = self.d
-        cdef double length = sqrt(a * a + b * b), cosine = a / length, sine = b / length
-        rotate_pair(d, self.basis + i * d, self.basis + j * d, cosine, sine)
-        for k in range(first_affected, self.n_active):
-            rotate_pair(1, self.triangle + k * d + i, self.triangle + k * d + j, cosine, sine)
-        return length
-
-    cdef void refine(self) noexcept nogil:
-        """Put the active rows on their limits again, since the way from afar loses digits."""
-        cdef Py_ssize_t i, row, d = self.d
-        for i in range(self.n_active):
-            row = self.active[i]
-            self.shift[i] = self.low[row] if self.side[row] > 0 else self.high[row]
-            self.shift[i] -= self.level(row)
-            self.shift[i] -= dot(i, self.triangle + i * d, self.shift)
-            self.shift[i] /= self.triangle[i * d + i]
-        for i in range(self.n_active):
-            add_multiple(d, self.p, self.shift[i], self.basis + i * d)
-        for i in range(d):
-            self.p[i] = clip(self.p[i], self.low[i], self.high[i])
-            if self.is_active[i]:
-                self.p[i] = self.low[i] if self.side[i] > 0 else self.high[i]
+    cdef double lost_slope(self, double length) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double moved, total = 0
+        for j in range(self.d):
+            moved = self.aim[j] - length * self.pull[j] * self.give[j]
+            total += self.pull[j] * (self.p[j] - clip(moved, self.below[j], self.above[j]))
+        return total

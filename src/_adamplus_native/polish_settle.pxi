@@ -33,6 +33,7 @@ cdef class Settle(Stage):
     cdef Method method
     cdef Phase phase
     cdef bint thorough
+    cdef double *origin
     cdef double *narrow  # the curvatures that the descent ended with
     cdef double *before  # the best outputs before the checks
     cdef double rise  # how much the objective changes over a kick
@@ -43,10 +44,12 @@ cdef class Settle(Stage):
         self.marquardt = Marquardt(walk) if fits else None
         self.method = Sqp(self.slopes) if walk.n_outputs > 1 else QuasiNewton(self.slopes)
         self.narrow, self.before = self.doubles(walk.d), self.doubles(walk.n_outputs)
+        self.origin = self.doubles(walk.d)
 
     cdef bint begin(self, bint thorough) noexcept nogil:
         """Only a `thorough` run makes the checks, and it must start at the best point."""
-        self.thorough, self.kicks = thorough, 0
+        self.thorough, self.kicks, self.walk.is_cautious = thorough, 0, False
+        assign(self.walk.d, self.origin, self.walk.x)
         if self.walk.n_movable == 0:
             return False
         if self.marquardt is None:
@@ -62,7 +65,7 @@ cdef class Settle(Stage):
         if self.method.resume():
             return True
         if self.phase == DESCENDING:
-            return self.thorough and self.check()
+            return self.thorough and (self.retry() or self.check())
         if self.phase == CLIMBING_DOWN:
             if self.slopes.share > NARROWEST_SHARE * RUNG_FACTOR:
                 return self.take_rung(self.slopes.share / RUNG_FACTOR)
@@ -75,6 +78,14 @@ cdef class Settle(Stage):
         self.slopes.reset(USUAL_SHARE)
         self.method.narrowings = 3
         return self.method.begin(False, NAN)
+
+    cdef bint retry(self) noexcept nogil:
+        """A long step can land on zeros, where a broken product shows no way back."""
+        if self.walk.is_cautious or self.walk.limits.violation(self.walk.value) == 0:
+            return False
+        self.walk.is_cautious = True
+        assign(self.walk.d, self.walk.x, self.origin)
+        return self.descend()
 
     cdef bint check(self) noexcept nogil:
         self.phase, self.method.narrowings = CHECKING, 0
@@ -113,13 +124,14 @@ cdef class Settle(Stage):
     cdef bint kick(self) noexcept nogil:
         cdef Py_ssize_t j
         cdef double turn, move
+        cdef bint is_outside = self.walk.limits.violation(self.walk.best) > 0
         if self.phase == CLIMBING_DOWN:
             self.slopes.reset(USUAL_SHARE)
         self.phase = KICKED
         self.walk.return_to_best()
         self.kicks += 1
         for j in range(self.walk.d):
-            if self.walk.movable[j] and not self.method.is_held(j):
+            if self.walk.movable[j] and (is_outside or not self.method.is_held(j)):
                 turn = GOLDEN_RATIO * (j + self.kicks) * (j + 1)  # follows no symmetry
                 move = max(KICK_SHARE * self.walk.size(j), self.slopes.width[j])
                 move *= copysign(0.5, turn - rint(turn)) + turn - rint(turn)

@@ -5,6 +5,8 @@ cdef double FIRST_STIFFNESS = 1e3
 cdef double MOST_STIFFNESS = 1e9
 # The share of the promised fall that a step must deliver.
 cdef double SUFFICIENT = 1e-2
+# Once curved constraints have cut the steps by this factor in all, the box is too wide a guide.
+cdef double MISJUDGED = 0.01
 # Steps too small for the penalty function to judge, which are taken to end on the constraints.
 cdef Py_ssize_t MOST_BLIND_STEPS = 2
 
@@ -15,9 +17,10 @@ cdef class Sqp(Method):
     cdef double *weight  # of each constraint's excess in the penalty function
     cdef double *direction
     cdef double *step
-    cdef double length, promised, noise
+    cdef double length, promised, noise, cuts
     cdef Py_ssize_t blind_steps
     cdef bint has_step, has_model, is_blind
+    cdef bint is_bent  # A trial of this step has left a curved constraint.
 
     def __init__(self, Slopes slopes):
         cdef Py_ssize_t d = slopes.walk.d
@@ -27,12 +30,13 @@ cdef class Sqp(Method):
 
     cdef bint begin(self, bint remember, double enough) noexcept nogil:
         if not remember:
-            self.model.stiffness = FIRST_STIFFNESS
+            self.model.stiffness, self.cuts = FIRST_STIFFNESS, 1
         self.has_model, self.has_step, self.blind_steps = remember, False, 0
         return self.slopes.ask()
 
     cdef bint is_held(self, Py_ssize_t j) noexcept nogil:
-        return self.slopes.is_blocked(j, self.model.program.force[j])
+        cdef double slope = 0 if self.model.program.is_free(j) else self.model.gradient[j]
+        return self.slopes.is_blocked(j, slope)
 
     cdef bint trusts(self, Py_ssize_t j, double disagreement) noexcept nogil:
         """Against a constraint the slope holds a parameter, and no curvature is needed."""
@@ -48,8 +52,6 @@ cdef class Sqp(Method):
         if not isfinite(self.merit(self.walk.tried)):
             return False
         self.slopes.read()
-        if self.has_step:
-            self.model.learn(self.step)
         return self.propose()
 
     cdef double merit(self, const double *outputs) noexcept nogil:
@@ -59,15 +61,24 @@ cdef class Sqp(Method):
         if not self.has_model:
             self.model.restart()
             clear(self.walk.n_outputs, self.weight)
-        if not self.model.solve():
-            return False
+        self.model.solve()
+        if self.has_step:
+            self.model.learn(self.step, self.length)
+        self.model.refine()
         self.has_model = True
         self.assess()
+        if self.model.inverse.count and not self.promised > 0:  # The diagonal alone leads down.
+            self.model.inverse.forget()
+            self.has_step = False
+            return self.propose()
+        if not isfinite(self.promised):
+            return False
         self.is_blind = (
             self.promised <= VISIBLE * self.noise
             or self.slopes.widths_in(self.direction) < SHORTEST_STEP
         )
         self.blind_steps += self.is_blind
+        self.is_bent = False
         return self.blind_steps <= MOST_BLIND_STEPS and self.try_length(1) or self.stall()
 
     cdef void assess(self) noexcept nogil:
@@ -111,7 +122,13 @@ cdef class Sqp(Method):
         if SUFFICIENT * expected < fall < INFINITY:
             self.walk.accept()
             self.has_step = True
+            self.cuts *= self.length if self.is_bent else 1
+            if self.cuts < MISJUDGED and not self.walk.is_cautious:
+                self.walk.is_cautious, self.has_model, self.has_step = True, False, False
             return self.slopes.ask()
+        cdef double drift = self.walk.limits.penalty(self.walk.tried)
+        drift -= self.walk.limits.penalty(self.walk.value) + RESOLVED * self.noise
+        self.is_bent |= drift > 100 * SLOPE_ERROR * self.promised
         if expected <= VISIBLE * self.noise or self.slopes.widths_in(self.step) < SHORTEST_RETRY:
             return self.stall()
         cdef double factor = expected / (2 * (expected - fall)) if isfinite(fall) else 0.25
@@ -121,7 +138,7 @@ cdef class Sqp(Method):
         """Whether a constraint that these parameters affect is broken by more than its rounding."""
         cdef Py_ssize_t k
         for k in range(1, self.walk.n_outputs):
-            if self.model.program.cap[self.walk.d + k - 1] > 0 and (
+            if self.model.program.cap[k - 1] > 0 and (
                 self.walk.limits.excess(k, self.walk.value[k])
                 > min(VISIBLE * self.model.rounding[k], self.walk.limits.tolerance[k - 1])
             ):
@@ -130,9 +147,10 @@ cdef class Sqp(Method):
 
     cdef bint stall(self) noexcept nogil:
         """No step is of use. Start afresh if a higher cap or a new estimate might find one."""
+        cdef bint is_learnt = self.model.inverse.count > 0
         if self.model.gives_way and self.model.stiffness < MOST_STIFFNESS and self.is_outside():
             self.model.stiffness *= 1e3
-        elif self.model.is_fresh or self.is_blind or self.slopes.widths_in(self.direction) < 1:
+        elif self.is_blind or not is_learnt or self.slopes.widths_in(self.direction) < 1:
             return False
         self.has_model, self.has_step, self.blind_steps = False, False, 0
         return self.slopes.ask()

@@ -71,17 +71,6 @@ cdef double dot(Py_ssize_t n, const double *a, const double *b) noexcept nogil:
     return total
 
 
-cdef void combine_rows(
-    Py_ssize_t n, double *out, const double *weights, const double *matrix
-) noexcept nogil:
-    """out = weights @ matrix, for a square matrix."""
-    cdef Py_ssize_t i
-    clear(n, out)
-    for i in range(n):
-        if weights[i] != 0:
-            add_multiple(n, out, weights[i], matrix + i * n)
-
-
 cdef double factorise(Py_ssize_t n, double *matrix) noexcept nogil:
     """Cholesky's factor in place of the lower triangle, with its diagonal inverted.
 
@@ -110,14 +99,6 @@ cdef void solve_factorised(Py_ssize_t n, const double *factor, double *b) noexce
     for i in range(n - 1, -1, -1):
         b[i] *= factor[i * n + i]
         add_multiple(i, b, -b[i], factor + i * n)
-
-
-cdef inline void rotate_pair(
-    Py_ssize_t n, double *restrict a, double *restrict b, double cosine, double sine
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        a[i], b[i] = cosine * a[i] + sine * b[i], cosine * b[i] - sine * a[i]
 
 
 cdef void sort_by(Py_ssize_t n, Py_ssize_t *order, const double *keys) noexcept nogil:

@@ -22,6 +22,7 @@ cdef class Walk(Scratch):
     cdef double *start
     cdef bint *movable  # by the methods that follow slopes
     cdef Py_ssize_t n_movable
+    cdef bint is_cautious  # A parameter of one sign moves in proportion to its value.
     cdef Limits limits
     cdef Brake brake
 
@@ -77,6 +78,12 @@ cdef class Walk(Scratch):
     cdef inline double reach(self, Py_ssize_t j) noexcept nogil:
         """The scale of a parameter, which grows as it travels along an open side."""
         return max(self.scale[j], fabs(self.x[j] - self.start[j]))
+
+    cdef inline double leap(self, Py_ssize_t j) noexcept nogil:
+        """The furthest that one step under constraints may move a parameter."""
+        if self.is_cautious and not self.low[j] < 0 < self.high[j]:
+            return min(self.reach(j), fabs(self.x[j]) / 2 + 1e-5 * self.size(j))
+        return self.reach(j)
 
     cdef inline double size(self, Py_ssize_t j) noexcept nogil:
         """A guess at how far a parameter must move to matter."""

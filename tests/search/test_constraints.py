@@ -163,6 +163,50 @@ def test_a_constraint_that_is_nan_is_broken(kind):
     np.testing.assert_allclose(result.x, [1, 1], atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["point", "jit"])
+@pytest.mark.parametrize("limits", [(0, 10), (0, 1e3), (0, 1e6), (1e-3, 1e6)])
+def test_a_volume_in_a_box_that_is_far_too_wide(kind, limits):
+    def area(x):
+        return x[0] * x[1] + 2 * x[2] * (x[0] + x[1])
+
+    volume = NonlinearConstraint(lambda x: x[0] * x[1] * x[2], 32, np.inf)
+    result = solve(kind, area, [limits] * 3, constraints=volume)
+    assert result.success
+    np.testing.assert_allclose(result.x, [4, 4, 2], rtol=1e-4)
+
+
+@every_kind
+def test_the_can_of_least_area(kind):
+    volume = NonlinearConstraint(lambda x: np.pi * x[0] ** 2 * x[1], 2 * np.pi, 2 * np.pi)
+    result = solve(kind, lambda x: x[0] * (x[0] + x[1]), [(0, 1000)] * 2, constraints=volume)
+    np.testing.assert_allclose(result.x, [1, 2], rtol=1e-5)
+
+
+def test_a_thousand_shares_of_a_budget():
+    wishes = np.random.default_rng(0).uniform(-1, 1, 1000)
+    level = optimize.brentq(lambda level: np.clip(wishes - level, 0, 1).sum() - 50, 0, 1)
+    budget = LinearConstraint(np.ones(1000), 50, 50)
+    result = solve("jit", lambda x: np.sum((x - wishes) ** 2), [(0, 1)] * 1000, constraints=budget)
+    assert result.success
+    np.testing.assert_allclose(result.x, np.clip(wishes - level, 0, 1), atol=1e-7)
+
+
+def test_a_rising_fit_matches_isotonic_regression():
+    y = np.linspace(0, 3, 30) + np.random.default_rng(0).normal(0, 0.5, 30)
+    rising = LinearConstraint(np.diff(np.eye(30), axis=0), 0)
+    result = solve("jit", lambda x: np.sum((x - y) ** 2), [(-5, 5)] * 30, constraints=rising)
+    np.testing.assert_allclose(result.x, optimize.isotonic_regression(y).x, atol=1e-7)
+
+
+def test_far_more_constraints_than_parameters():
+    """The best line through exp, in the largest error."""
+    t = np.linspace(0, 1, 300)
+    sides = [np.column_stack([t, t**0, way * t**0]) for way in (1, -1)]
+    band = [LinearConstraint(sides[0], lb=np.exp(t)), LinearConstraint(sides[1], ub=np.exp(t))]
+    result = solve("jit", lambda x: x[2], [(-5, 5)] * 3, constraints=band)
+    assert result.fun == pytest.approx(optimize.milp([0, 0, 1], constraints=band).fun, rel=1e-6)
+
+
 @every_kind
 def test_open_sides(kind):
     result = solve(kind, lambda x: x[0] + x[1], x0=[30, -20], constraints=DISC)
