@@ -76,7 +76,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return data
 
     def _fit(self, learner: Learner, data: Any, passes: int, tol: float) -> None:
-        self._run(learner, data, passes, lambda: tol > 0 and has_stalled(learner.history, 3, tol))
+        self._run(learner, data, passes, lambda: tol > 0 and has_stalled(learner.history, tol))
 
     @staticmethod
     def _run(learner: Learner, data: Any, passes: int, is_done: Callable[[], bool]) -> bool:
@@ -181,13 +181,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         return tags
 
 
-def has_stalled(losses: list[float], passes: int, tol: float, least: float = 0) -> bool:
-    """Whether the last `passes` have lowered the best loss by at most `tol` of it.
-
-    A loss below `least` counts as that large.
-    """
-    earlier, best = losses[:-passes], min(losses[-passes:], default=0)
-    return bool(earlier) and min(earlier) - best <= tol * max(abs(best), least) + NO_LOSS
+def has_stalled(losses: list[float], tol: float) -> bool:
+    """Whether the last three passes have lowered the best loss by at most `tol` of its size."""
+    earlier, best = losses[:-3], min(losses[-3:], default=0)
+    return bool(earlier) and min(earlier) - best <= tol * abs(best) + NO_LOSS
 
 
 def count_entries(X: Any) -> int:

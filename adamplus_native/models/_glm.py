@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
@@ -15,19 +15,16 @@ from .._checks import as_number
 from .._rule import Adam
 from .._typing import Floats, Reals
 from ..updaters import AdamUpdater, Grad, Learner, Updater
-from ._base import NO_LOSS, Estimator, count_entries, has_stalled
+from ._base import Estimator, count_entries
 from ._families import Family, Gaussian, Logistic, Multinomial, Poisson
 from ._linear import Linear
+from ._plateaus import Plateaus
 from ._products import values_of
 
 # The default rate falls as 1 / sqrt(t).
 _MILESTONES = 100 * 2.0 ** np.arange(20)
-# Steps to wait for a lower loss. Momentum makes it swing with about this period.
-_PATIENCE = 30
-# Each stall divides the default rate by 4, up to this many times.
-_MOST_CUTS = 6
-# Squares of larger values, summed, would overflow float64.
-_LARGEST = 1e140
+# The squares of values beyond these would leave float64's range.
+_SMALLEST, _LARGEST = 1e-140, 1e140
 
 
 class _GLM(Estimator):
@@ -42,39 +39,24 @@ class _GLM(Estimator):
     def _default_updater(self, model: Linear, is_one_batch: bool) -> Updater:
         # Among many classes each one's loss curves less. With so large an `eps`, the steps shrink
         # with the gradient, and rare features take no full steps.
-        lr, eps = 0.3 * math.sqrt(model.family.n_outputs), 0.1 * model.family.curvature
+        lr, eps = 0.3 * math.sqrt(max(1, model.family.n_outputs / 4)), 0.1 * model.family.curvature
         return AdamUpdater(Adam(lr, (0.9, 0.99), eps, _MILESTONES, gamma=0.5**0.5))
 
     def _default_batch_size(self, X: Any) -> int:
-        # An update sweeps every feature, so a batch should hold about as many entries.
-        return int(max(256, X.shape[0] / 32, math.prod(X.shape) / count_entries(X)))
+        # An update sweeps every feature, so a batch should hold a few entries for each.
+        return int(max(256, X.shape[0] / 32, 2.5 * math.prod(X.shape) / count_entries(X)))
 
     def _fit(self, learner: Learner, data: Any, passes: int, tol: float) -> None:
-        """Cut the default updater's rate whenever the loss stalls, until that no longer helps."""
-        history, updater = learner.history, learner.updater
-        patience = math.ceil(_PATIENCE / math.ceil(len(data[1]) / learner.batch_size))
-        least = is_classifier(self)  # Its loss is in nats, and may fall toward 0 for ever.
-        cuts: list[int] = []  # the passes after which the rate was cut
-        lows: list[float] = []  # the best loss at each rate
-
-        def has_converged() -> bool:
-            since = cuts[-1] if cuts else 0
-            if not has_stalled(history[since:], patience, tol, least):
-                return False
-            if self.updater is not None or not isinstance(updater, AdamUpdater):
-                return has_stalled(history, 2 * patience + 3, tol, least)
-            lows.append(min(history[since:]))
-            if len(cuts) == _MOST_CUTS or (
-                cuts and math.isclose(*lows[-2:], rel_tol=tol, abs_tol=NO_LOSS + tol * least)
-            ):
-                return True
-            cuts.append(len(history))
-            updater.lr_scale /= 4
-            return False
-
-        converged = self._run(learner, data, passes, lambda: tol > 0 and has_converged())
-        if isinstance(updater, AdamUpdater):
-            updater.lr_scale *= 4 ** len(cuts)  # for any `partial_fit` that follows
+        history = learner.history
+        own = cast(AdamUpdater, learner.updater) if self.updater is None else None
+        steps = math.ceil(len(data[1]) / learner.batch_size)
+        # A classifier's loss is in nats, and may fall toward 0 for ever.
+        plateaus = Plateaus(own, steps, tol, least=is_classifier(self))
+        converged = self._run(
+            learner, data, passes, lambda: tol > 0 and plateaus.has_converged(history)
+        )
+        if own:
+            own.lr_scale = 1  # for any `partial_fit` that follows
         # The first pass starts from the constant model, whose loss is at most about this.
         if history[-1] > 10 * math.log(2 + len(data[1])):
             raise FloatingPointError("the fit has diverged: give the updater a lower learning rate")
@@ -106,7 +88,7 @@ class GLMClassifier(ClassifierMixin, _GLM):  # type: ignore[misc]
     ----------
     alpha
         The weight, against the mean loss, of half the squared coefficients of the scaled features.
-        `None` is 1 over the number of rows, and less in proportion beyond 8 classes.
+        `None` is 1 over the number of rows, times `(8 / classes) ** 2` beyond 8 classes.
     updater
         A `Grad` or an `AdamUpdater`, which is copied. It steps in the scaled coordinates.
     tol
@@ -238,5 +220,6 @@ class GLMRegressor(RegressorMixin, _GLM):  # type: ignore[misc]
 
 
 def _check_size(values: Reals, name: str) -> None:
-    if float(max(values.max(initial=0), -values.min(initial=0))) > _LARGEST:
-        raise ValueError(f"{name} must be at most {_LARGEST:g} in size")
+    size = float(max(values.max(initial=0), -values.min(initial=0)))
+    if size and not _SMALLEST <= size <= _LARGEST:
+        raise ValueError(f"{name} must reach {_SMALLEST:g} to {_LARGEST:g} in size, got {size:g}")

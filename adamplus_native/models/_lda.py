@@ -101,7 +101,7 @@ class LDA(Decomposition):
 
         def is_done() -> bool:
             losses = learner.history[1:]
-            return tol > 0 and has_stalled([loss - losses[0] for loss in losses], 3, tol)
+            return tol > 0 and has_stalled([loss - losses[0] for loss in losses], tol)
 
         self._run(learner, data, passes, is_done)
 

@@ -38,7 +38,7 @@ class Linear(NativeModel):
     def evaluate(self, batch: tuple[Any, Reals]) -> tuple[float, Reals]:
         X, y = batch
         self.n_rows += self.is_new_data * len(y)
-        usual = min(1, _FEW_CLASSES / self.family.n_outputs) / self.n_rows
+        usual = min(1, _FEW_CLASSES / self.family.n_outputs) ** 2 / self.n_rows
         alpha = usual if self.alpha is None else self.alpha
         if self.is_new_data:
             self.coordinates.observe(X, alpha, self.threads)

@@ -96,6 +96,11 @@ def test_one_pass_over_small_batches_is_stable():
     assert GLMRegressor(batch_size=20).partial_fit(X, y).score(X, y) > 0.95
 
 
+def test_an_exact_fit_ends_without_a_warning():
+    model = GLMRegressor().fit([[144, 0], [0, 1]], [0, 1])
+    np.testing.assert_allclose(model.predict([[144, 0], [0, 1]]), [0, 1], atol=1e-6)
+
+
 def test_constant_and_repeated_columns():
     x = np.arange(10.0)
     model = GLMRegressor().fit(np.column_stack([x, x, np.full(10, 0.1)]), 2 * x + 1)
@@ -111,6 +116,8 @@ def test_a_divergence_is_reported():
 def test_bad_targets_are_named():
     with pytest.raises(ValueError, match="must not be negative"):
         GLMRegressor("poisson").fit([[1], [2]], [1, -1])
+    with pytest.raises(ValueError, match="y must reach"):
+        GLMRegressor().fit([[1], [2]], [0, 1e-200])
     with pytest.raises(ValueError, match="family"):
         GLMRegressor("gamma").fit([[1], [2]], [1, 1])
     with pytest.raises(ValueError, match="not in classes"):
