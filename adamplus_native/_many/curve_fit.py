@@ -14,11 +14,11 @@ from .._search.objective import Data, Objective
 from .._search.options import make_objective
 from .._typing import Floats
 from .curves import Curves
-from .error_bars import ErrorBars
 from .losses import parse_loss
 from .minimize import solve
 from .misfit import Misfit, PlainMisfit
 from .result import ManyResult
+from .statistics import CurveStatistics
 from .table import Table
 
 # SciPy's choices of a method, its differences and its scaling, which the polish makes for itself.
@@ -102,9 +102,9 @@ def curve_fit(
                 return objective
         return PlainMisfit(misfit, d, rows)
 
-    error_bars = ErrorBars(misfit, bool(absolute_sigma))
+    statistics = CurveStatistics(misfit, bool(absolute_sigma))
     ftol = as_number(ftol or 0, "ftol", high=1)
-    columns, note = solve(table, build, error_bars, p0 is not None, ftol, **options)
+    columns, note = solve(table, build, statistics, p0 is not None, ftol, **options)
     shaped = {name: a.reshape(curves.shape + a.shape[1:]) for name, a in columns.items()}
     pcov, result = shaped.pop("pcov"), ManyResult(**shaped, note=note)
     popt = np.where(result.success[..., None], result.x, np.nan)

@@ -34,7 +34,7 @@ def settings_of(job: Job, table: Table, seeded: bool) -> Arrays:
         "dtype": None if job.dtype is None else job.dtype.name,
         **asdict(job.effort),
         "rng": job.entropy if seeded else None,
-        **(job.epilogue.settings() if job.epilogue else {}),
+        **(job.statistics.settings() if job.statistics else {}),
     }
 
 

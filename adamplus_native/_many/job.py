@@ -17,39 +17,41 @@ from .._search.crew import Crew
 from .._search.objective import Objective
 from .._search.polish import Polished
 from .._search.problem import Status
-from .._typing import Flags, Precision
+from .._typing import Floats, Precision
 from .batch import Batch
-from .leaders import Points, elect
+from .leaders import Points, elect, in_doubt_after
 from .plan import Effort, Round
 from .table import Chunk
 
 # Named arrays with a row for each problem.
 Columns = dict[str, NDArray[Any]]
 
-_DEEP = 0.25
 _MOST_NUMBERS = 1 << 19  # in the draws or the seeds of one batch
 
 
-class Epilogue(Protocol):
-    """A last stage, which adds columns of its own."""
-
-    def blank(self, n: int, d: int) -> Columns: ...
+class Statistics(Protocol):
+    """What a kind of objective knows of its problems, and adds to their results."""
 
     def settings(self) -> Arrays: ...
 
-    def __call__(
+    def noise_levels(self, chunk: Chunk) -> Floats:
+        """(2, P): a value so low that only noise is left, and one so high that more is; or NaN."""
+
+    def blank(self, n: int, d: int) -> Columns: ...
+
+    def columns(
         self, objective: Objective, chunk: Chunk, found: Columns, brake: Brake
     ) -> Columns: ...
 
 
-def blank(n: int, d: int, epilogue: Epilogue | None) -> Columns:
+def blank(n: int, d: int, statistics: Statistics | None) -> Columns:
     """The results of problems that have not been reached."""
     return {
         "x": np.full((n, d), np.nan),
         "fun": np.full(n, np.nan),
         "maxcv": np.zeros(n),
         "status": np.full(n, Status.UNFINISHED, np.uint8),
-        **(epilogue.blank(n, d) if epilogue else {}),
+        **(statistics.blank(n, d) if statistics else {}),
     }
 
 
@@ -60,21 +62,23 @@ class Job:
     dtype: Precision | None
     effort: Effort
     rounds: list[Round]
-    epilogue: Epilogue | None
+    statistics: Statistics | None
     entropy: int
 
     def solve(self, chunk: Chunk, brake: Brake, workers: int | None) -> Columns:
         with np.errstate(all="ignore"):  # One problem's overflow is its own affair.
             columns = self._find(chunk, workers, brake)
-            if self.epilogue:
-                columns |= self.epilogue(self.objective, chunk, columns, brake)
+            if self.statistics:
+                columns |= self.statistics.columns(self.objective, chunk, columns, brake)
         return columns
 
     def _find(self, chunk: Chunk, workers: int | None, brake: Brake) -> Columns:
         d, constraints = self.objective.n_parameters, self.objective.constraints
         nowhere = Polished.at(np.full((len(chunk), d), np.nan), 1 + len(constraints.names))
         leaders = Points.of(nowhere, (len(chunk),))
-        in_doubt = ~chunk.lacks_start()
+        in_doubt, noise = ~chunk.lacks_start(), np.full((2, len(chunk)), np.nan)
+        if self.statistics:
+            noise = self.statistics.noise_levels(chunk)
         for number, plan in enumerate(self.rounds):
             if not len(waiting := np.flatnonzero(in_doubt)):
                 break
@@ -84,7 +88,7 @@ class Job:
             for which in np.array_split(waiting, parts):
                 batch = self._batch(chunk.take(which), plan.n_seeds, workers, brake)
                 leaders[which] = winners = self._play(number, batch, leaders[which])
-                in_doubt[which] = _in_doubt(plan, batch, winners)
+                in_doubt[which] = in_doubt_after(plan, batch, winners, noise[:, which])
         lost = ~np.isfinite(leaders.outputs[:, 0]) & (leaders.status != int(Status.UNBOUNDED))
         leaders.x[lost], leaders.outputs[lost] = np.nan, np.nan
         leaders.status[lost] = Status.NOT_FINITE
@@ -116,19 +120,15 @@ class Job:
             rivals.insert(0, leaders[None])
         return elect(batch, Points.join(rivals))
 
-    def _search(self, number: int, batch: Batch, start: NDArray[Any] | None) -> Points:
+    def _search(self, number: int, batch: Batch, start: Floats | None) -> Points:
         plan, rng = self.rounds[number], np.random.default_rng([self.entropy, number])
+        x = batch.draw(plan.n_seeds, plan.n_draws, rng, self.dtype)
+        status = np.full(x.shape[:2], Status.UNFINISHED)
         if plan.n_steps:
-            x = batch.draw(plan.n_seeds, plan.n_draws, rng, self.dtype)
             if start is not None:
                 x[0] = start[0]
             found = batch.survey(self.steering)
             x, status = batch.descend(x, found, self.steering, self.dtype, plan.n_steps)
-        else:
-            x = batch.draw(
-                plan.n_polished, plan.n_draws * plan.n_seeds // plan.n_polished, rng, self.dtype
-            )
-            status = np.full(x.shape[:2], Status.UNFINISHED)
         x = x[: plan.n_polished]
         ends = batch.polish(x.reshape(-1, x.shape[2]), batch.problems(len(x)), plan.patience)
         points = Points.of(ends, x.shape[:2])
@@ -136,16 +136,3 @@ class Job:
             stopped = (points.status == int(Status.UNFINISHED)) & (status[: len(x)] == 0)
             points.status[stopped] = Status.CONVERGED
         return points
-
-
-def _in_doubt(plan: Round, batch: Batch, leaders: Points) -> Flags:
-    box = batch.box
-    touches = ((leaders.x == box.low) | (leaders.x == box.high)) & (box.low < box.high)
-    value = leaders.outputs[:, 0]
-    convincing = (value >= 0) & (value <= _DEEP * batch.lowest_draw) & ~touches.any(axis=1)
-    quorum = np.where(convincing, plan.quorum, plan.wary_quorum)
-    doubt: Flags = (leaders.status != int(Status.CONVERGED)) | (leaders.votes < quorum)
-    doubt &= leaders.status != int(Status.UNBOUNDED)
-    if len(lost := np.flatnonzero(leaders.status == int(Status.NOT_FINITE))):
-        doubt[lost] = ~batch.chunk.take(lost).has_gaps()  # No search would mend those.
-    return doubt

@@ -11,9 +11,11 @@ from .._search.problem import Status
 from .._search.ties import value_tolerance
 from .._typing import Flags, Floats, Indices
 from .batch import Batch
+from .plan import Round
 
 # Searches whose values agree to this share have met, and need no closer look.
 _PLAINLY_EQUAL = 1e-9
+_DEEP = 0.25  # of the lowest draw
 _FTOLS = 100  # A slow fit stops with many of its last steps still to go.
 
 
@@ -76,6 +78,24 @@ def elect(batch: Batch, rivals: Points) -> Points:
     winners = rivals[np.where(tied.any(axis=0) & ~unbounded.any(axis=0), nearest, best), each]
     winners.votes = np.maximum((rivals.votes * tied).sum(axis=0), 1)
     return winners
+
+
+def in_doubt_after(plan: Round, batch: Batch, leaders: Points, noise: Floats) -> Flags:
+    """Which problems need another round. `noise` is from `Statistics.noise_levels`.
+
+    A poor minimum is mostly little better than the best of many draws, or lies on a bound where a
+    part of the model is switched off, or leaves more than noise. Any other needs few votes.
+    """
+    box, value, x = batch.box, leaders.outputs[:, 0], leaders.x
+    inside = ~(((x == box.low) | (x == box.high)) & (box.low < box.high)).any(axis=1)
+    deep = (value >= 0) & (value <= _DEEP * batch.lowest_draw) | (plan.n_seeds == 0)
+    quorum = np.where(inside & deep & ~(value > noise[1]), plan.quorum, plan.wary_quorum)
+    quorum[inside & deep & (value <= noise[0])] = 1
+    doubt: Flags = (leaders.status != int(Status.CONVERGED)) | (leaders.votes < quorum)
+    doubt &= leaders.status != int(Status.UNBOUNDED)
+    if len(lost := np.flatnonzero(leaders.status == int(Status.NOT_FINITE))):
+        doubt[lost] = ~batch.chunk.take(lost).has_gaps()  # No search would mend those.
+    return doubt
 
 
 def _as_good(batch: Batch, values: Floats, best_x: Floats, converged: Flags) -> Flags:

@@ -15,7 +15,7 @@ from .table import Table
 
 class Ledger:
     def __init__(self, job: Job, table: Table, progress: bool | None) -> None:
-        self.columns = blank(table.size, table.n_parameters, job.epilogue)
+        self.columns = blank(table.size, table.n_parameters, job.statistics)
         self.done = np.zeros(table.size, bool)
         self._job, self._table, self._n_done, self._n_saved = job, table, 0, 0
         self._bar, self._lock = Progress(progress, table.size, "problem"), threading.Lock()

@@ -19,7 +19,7 @@ from .._search.crew import NO_LIMIT
 from .._search.objective import Data, Objective
 from .._search.options import check_workers, make_objective, make_steering, parse_args, parse_dtype
 from .._typing import Floats
-from .job import Columns, Epilogue, Job, blank
+from .job import Columns, Job, Statistics, blank
 from .ledger import Ledger
 from .plan import Effort, plan_rounds
 from .result import ManyResult
@@ -93,7 +93,7 @@ def minimize_many(
 def solve(
     table: Table,
     build: Callable[[Floats, Data], Objective],
-    epilogue: Epilogue | None = None,
+    statistics: Statistics | None = None,
     trusts_start: bool = False,
     ftol: float = 0,
     /,
@@ -124,13 +124,20 @@ def solve(
         ftol,
     )
     if not table.size:
-        return blank(0, table.n_parameters, epilogue), ""
+        return blank(0, table.n_parameters, statistics), ""
     sample = table.problem(table.sound_row)
     objective = build(sample.check_points(), sample.data)
     check_workers(workers, objective)
-    rounds = plan_rounds(objective, effort, steering.automatic, table.x0 is not None, trusts_start)
+    rounds = plan_rounds(
+        objective,
+        effort,
+        automatic=steering.automatic,
+        has_start=table.x0 is not None,
+        trusts_start=trusts_start,
+        is_fit=statistics is not None,
+    )
     entropy = int(np.random.default_rng(rng).integers(1 << 63))
-    job = Job(objective, steering, parse_dtype(dtype), effort, rounds, epilogue, entropy)
+    job = Job(objective, steering, parse_dtype(dtype), effort, rounds, statistics, entropy)
     remote = None if executor is None else Remote(executor, job)
     with Ledger(job, table, progress) as ledger:
         if checkpoint is not None:

@@ -8,6 +8,7 @@ from .._search.survey import survey_cost
 
 N_SURVEYED = 3
 _COSTLY = 2000  # nanoseconds for a stencil: any Python call, or about 500 traced points
+_CHEAP = 60  # Under this, the descent costs less than the polish, and so can be longer.
 _FIXED_RATE_STEPS = 1000
 _STENCILS_TO_CONVERGE = 12  # A round whose polish cannot have these is not worth beginning.
 
@@ -29,8 +30,7 @@ class Round:
     n_draws: int  # Each seed starts at the best of so many.
     n_steps: int
     n_polished: int  # of the seeds, beside `x0` or an earlier round's unfinished point
-    # A problem is settled when so many searches have ended at its best value. Poor minima mostly
-    # lie on a bound, where a part of the model is switched off, so more must agree there.
+    # So many searches settle a problem by ending at its best value: see `in_doubt_after`.
     quorum: int = 0
     wary_quorum: int = 0
     patience: int = NO_LIMIT  # evaluations for each polish; with 1 it only looks
@@ -47,34 +47,50 @@ _FROM_START = Round(0, 1, 0, 0, 1, 1)
 
 
 def plan_rounds(
-    objective: Objective, effort: Effort, automatic: bool, has_start: bool, trusts_start: bool
+    objective: Objective,
+    effort: Effort,
+    *,
+    automatic: bool,
+    has_start: bool,
+    trusts_start: bool,
+    is_fit: bool,
 ) -> list[Round]:
     n_seeds, maxiter, maxfev, polish, _ = astuple(effort)
     d, constrained = objective.n_parameters, bool(objective.constraints.names)
-    patience = (30 + 5 * d) * (2 * d + 1)
     if has_start and n_seeds == 1 and polish and automatic and not (maxiter or constrained):
         rounds = [_FROM_START]
     elif n_seeds is not None or not polish or not automatic:
         seeds, steps = n_seeds or 8, 60 if automatic else _FIXED_RATE_STEPS
         rounds = [Round(seeds, 1, steps, min(seeds, 8))]
     else:
-        rounds = [
-            Round(2, 48, 0, 2 - has_start, 2, 4, patience),
-            Round(3, 32, 12, 3, 2, 4, 2 * patience),
-            Round(16, 16, 16, 4, 2, 6, 4 * patience),
-            Round(64, 16, 30, 8, patience=16 * patience),
-        ]
-        if constrained:  # The value alone says little of a draw.
-            rounds = [replace(r, n_draws=1, n_steps=max(2 * r.n_steps, 30)) for r in rounds]
-        if costly := objective.cost > _COSTLY:
-            rounds[2:] = [replace(rounds[2], patience=rounds[3].patience)]
-        if costly and trusts_start:
-            rounds = [replace(_FROM_START, patience=4 * patience), rounds[0]]
+        rounds = _default_rounds(objective, has_start, trusts_start, is_fit)
     if maxiter is not None:
         rounds = [replace(r, n_steps=maxiter * (r.n_seeds > 0)) for r in rounds]
     if not polish:
         rounds = [replace(r, n_polished=1, patience=1) for r in rounds]
     return rounds if maxfev is None else _within(rounds, maxfev, d, has_start)
+
+
+def _default_rounds(
+    objective: Objective, has_start: bool, trusts_start: bool, is_fit: bool
+) -> list[Round]:
+    d, costly = objective.n_parameters, objective.cost > _COSTLY
+    patience = (30 + 5 * d) * (2 * d + 1)
+    drawn = Round(1, 64, 0, 1, 2, 4, patience)
+    if trusts_start and costly:  # as in SciPy, but with a second chance
+        return [replace(_FROM_START, patience=4 * patience), replace(drawn, patience=2 * patience)]
+    if is_fit:  # One search mostly reaches the noise floor.
+        rounds = [replace(drawn, n_seeds=0, n_polished=0) if has_start else drawn, drawn]
+    else:
+        rounds = [drawn if has_start else Round(2, 48, 0, 2, 2, 4, patience)]
+    rounds.append(Round(3, 32, 12, 3, 3, 4, 2 * patience))
+    rounds.append(Round(16, 16, 16, 4, 4, 6, (16 if costly else 4) * patience))
+    if not costly:
+        bonus = int(min(max(_CHEAP / max(objective.cost, 1), 1), 4))
+        rounds.append(Round(64 * bonus, 8, 30 * bonus, 16, patience=8 * patience))
+    if objective.constraints.names:  # The value alone says little of a draw.
+        rounds = [replace(r, n_draws=1, n_steps=max(2 * r.n_steps, 30)) for r in rounds]
+    return rounds
 
 
 def _within(rounds: list[Round], maxfev: int, d: int, has_start: bool) -> list[Round]:

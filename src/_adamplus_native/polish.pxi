@@ -129,7 +129,9 @@ cdef class Polish(Scratch):
         self.least, self.most = objective.constraints.low, objective.constraints.high
         fits = objective.sum_of_squares and k == 1 and d <= MOST_FITTED
         self.ftol = problem.ftol
-        n = min(len(problems), tile.width, max(MOST_BYTES // (64 * d * (k + 10)), 1))
+        # Spare polishers keep the tile full, but only many starts repay their making.
+        n = tile.width * (2 if len(problems) > 16 * tile.width else 1)
+        n = min(n, len(problems), max(MOST_BYTES // (64 * d * (k + 10)), 1))
         integer = self.integer if box.integer.any() else None
         self.polishers = [Polisher(tile, fits, integer) for _ in range(n)]
         self.running = <void **>self.allocate(n * sizeof(void *))
@@ -141,15 +143,22 @@ cdef class Polish(Scratch):
             self.take_next(polisher)
         with nogil:
             while self.n_running:
-                self.serve(GRAM)
-                self.serve(CHANGES)
-                self.serve(VALUES)
+                self.serve(self.most_wanted())
+
+    cdef Want most_wanted(self) noexcept nogil:
+        """A sweep costs nearly as much for a few lanes as for all, so the rare kinds wait."""
+        cdef Py_ssize_t[3] counts = [0, 0, 0]
+        cdef Py_ssize_t i
+        for i in range(self.n_running):
+            counts[<int>(<Polisher>self.running[i]).walk.want] += 1
+        cdef Want stencil = GRAM if counts[<int>GRAM] >= counts[<int>CHANGES] else CHANGES
+        return stencil if counts[<int>stencil] > counts[<int>VALUES] else VALUES
 
     cdef int serve(self, Want want) except -1 nogil:
-        """One evaluation, for all that want this kind."""
+        """One evaluation, for as many that want this kind as the tile holds."""
         cdef Py_ssize_t i, lanes = 0, waiting = 0
         for i in range(self.n_running):
-            if (<Polisher>self.running[i]).walk.want == want:
+            if (<Polisher>self.running[i]).walk.want == want and lanes < self.tile.width:
                 self.served[lanes] = self.running[i]
                 (<Polisher>self.served[lanes]).send(self.tile, lanes)
                 self.tile.problem[lanes] = self.problems[(<Polisher>self.served[lanes]).index]

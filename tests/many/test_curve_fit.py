@@ -169,6 +169,16 @@ def test_an_unknown_option_is_named():
         ap.curve_fit(peak, X, Y, START, seed=1)
 
 
+def test_a_frequency_is_found_within_loose_bounds():
+    def wave(t, amplitude, frequency, phase, slope):
+        return amplitude * np.sin(frequency * t + phase) + slope * t
+
+    t = np.linspace(0, 10, 60)
+    truth, y = curves(wave, t, [0.5, 1, -2, 2], [1, 5, 2, 4], 200, 0.1)
+    popt, _ = ap.curve_fit(ap.jit(wave), t, y, bounds=([0, 0.2, -7, -30], [10, 6, 7, 30]), rng=0)
+    assert np.mean(abs(popt[:, 1] - truth[:, 1]) < 0.1) >= 0.95
+
+
 def test_long_curves():
     x = np.linspace(-5, 5, 3000)
     truth, y = curves(peak, x, [1, -1, 0.5, 0], [5, 1, 1.5, 1], 5, 0.1)

@@ -1,4 +1,4 @@
-"""The covariance of each fit, from a difference Jacobian at its minimum."""
+"""What least squares knows beyond the minimum: how low it should be, and its error bars."""
 
 from dataclasses import dataclass, replace
 
@@ -17,15 +17,16 @@ from .job import Columns
 from .misfit import Misfit, PlainMisfit
 from .table import Chunk
 
+_PLAUSIBLE, _IMPLAUSIBLE = 1.5, 2.5  # times the estimate of the noise, from a few dozen points
+# Of a curve's variance. Points that are out of order, or far apart, look like nothing but noise.
+_UNEXPLAINED = 0.05
 # Of a parameter's size: near the root of the rounding, as the difference is one-sided.
 _STEP = 1e-7
 _LEAST_SIZE = 1e-2  # of its scale, where a parameter may be 0
 
 
 @dataclass(frozen=True)
-class ErrorBars:
-    """A job's last stage, which adds `pcov`."""
-
+class CurveStatistics:
     misfit: Misfit
     absolute_sigma: bool
 
@@ -35,7 +36,22 @@ class ErrorBars:
     def settings(self) -> Arrays:
         return {"absolute_sigma": self.absolute_sigma}
 
-    def __call__(self, objective: Objective, chunk: Chunk, found: Columns, brake: Brake) -> Columns:
+    def noise_levels(self, chunk: Chunk) -> Floats:
+        """From each curve's second differences, which keep its noise and little of its shape."""
+        y, *rest = chunk.data
+        if self.misfit.loss or y.shape[1] < 3:
+            return np.full((2, len(y)), np.nan)
+        bends, offsets = y[:, :-2] + y[:, 2:] - 2 * y[:, 1:-1], y - y.mean(axis=1, keepdims=True)
+        if rest:
+            weights, squares = abs(rest[0]), rest[0] ** 2
+            bends *= np.minimum(np.minimum(weights[:, :-2], weights[:, 2:]), weights[:, 1:-1])
+            offsets = weights * (y - (_dots(squares, y) / squares.sum(axis=1))[:, None])
+        noise = _dots(bends, bends) / (1 + 4 + 1)
+        low = np.minimum(_PLAUSIBLE * noise, _UNEXPLAINED * _dots(offsets, offsets))
+        return np.stack([low, _IMPLAUSIBLE * noise])
+
+    def columns(self, objective: Objective, chunk: Chunk, found: Columns, brake: Brake) -> Columns:
+        """`pcov`, from a difference Jacobian."""
         columns = self.blank(*found["x"].shape)
         if not len(fitted := np.flatnonzero(found["status"] == int(Status.CONVERGED))):
             return columns
@@ -63,6 +79,10 @@ class ErrorBars:
         return PlainMisfit(
             replace(self.misfit, loss=None), x.shape[1], (data[0], weights, *data[2:])
         )
+
+
+def _dots(a: Floats, b: Floats) -> Floats:
+    return np.asarray((a * b).sum(axis=1))
 
 
 def _probes(box: Box, x: Floats) -> Floats:
