@@ -70,6 +70,8 @@ cdef class Descent:
         rows = aligned_rows(self.n_state + 5 * d + 3, evaluator.width)
         self.tile, self.filter, self.best_x = rows, rows[layout["filter"]], rows[layout["best_x"]]
         self.x, self.m, self.v = rows[layout["x"]], rows[layout["m"]], rows[layout["v"]]
+        if not course.integer.any():  # The points are then the positions, and need no copy.
+            self.x = evaluator.point
         self.best_value = &self.tile[<Py_ssize_t>layout["best_value"].start, 0]
         self.value = &self.tile[<Py_ssize_t>layout["value"].start, 0]
         cdef real[:, ::1] rest = self.tile[self.n_state:]
@@ -154,13 +156,15 @@ cdef class Descent:
         cdef real *lower = &self.evaluator.lower[j, 0]
         cdef real *upper = &self.evaluator.upper[j, 0]
         if self.fd_step.shape[0]:
-            fixed_probes(n, point, lower, upper, x, low, high, self.fd_step[j])
+            fixed_probes(n, lower, upper, x, low, high, self.fd_step[j])
         elif self.lr.shape[0]:
-            narrow_probes(n, point, lower, upper, x, low, high, scale, spread)
+            narrow_probes(n, lower, upper, x, low, high, scale, spread)
         else:
-            scaled_probes(n, point, lower, upper, x, low, high, scale, self.growth_of(j), spread)
+            scaled_probes(n, lower, upper, x, low, high, scale, self.growth_of(j), spread)
         if self.integer[j]:
-            round_probes(n, point, lower, upper, low, high)
+            round_probes(n, point, lower, upper, x, low, high)
+        elif point != x:
+            memcpy(point, x, n * sizeof(real))
 
     cdef inline real *growth_of(self, Py_ssize_t j) noexcept nogil:
         return &self.growth[j, 0] if self.warped[j] else NULL
@@ -282,13 +286,16 @@ cdef class Descent:
             if self.seed[lane] < self.history.shape[1]:
                 self.history[row, self.seed[lane]] = self.value[lane]
 
+    cdef inline real *row(self, Py_ssize_t row) noexcept nogil:
+        return &self.x[row, 0] if row < self.d else &self.tile[row, 0]
+
     cdef void load(self, const Py_ssize_t[::1] which) noexcept nogil:
         cdef Py_ssize_t j, row, lane, problem
         cdef real growth, reach
         self.lanes = which.shape[0]
         for row in range(self.n_state):
             for lane in range(self.lanes):
-                self.tile[row, lane] = self.state[row, which[lane]]
+                self.row(row)[lane] = self.state[row, which[lane]]
         for lane in range(self.lanes):
             self.seed[lane] = which[lane]
             self.evaluator.problem[lane] = self.problem_of[which[lane]]
@@ -309,7 +316,7 @@ cdef class Descent:
         cdef Py_ssize_t row, lane
         for row in range(self.n_state):
             for lane in range(first, last):
-                self.state[row, self.seed[lane]] = self.tile[row, lane]
+                self.state[row, self.seed[lane]] = self.row(row)[lane]
         for lane in range(first, last):
             self.steps_of[self.seed[lane]] = t
 
@@ -322,4 +329,4 @@ cdef class Descent:
         self.seed[lane] = self.seed[self.lanes]
         self.evaluator.problem[lane] = self.evaluator.problem[self.lanes]
         for row in range(self.tile.shape[0]):
-            self.tile[row, lane] = self.tile[row, self.lanes]
+            self.row(row)[lane] = self.row(row)[self.lanes]

@@ -27,29 +27,28 @@ cdef inline real probe(real x, real step, real bound, bint upward) noexcept nogi
 
 
 cdef inline void fixed_probes(
-    Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
+    Py_ssize_t n, real *restrict lower, real *restrict upper,
     const real *x, const real *low, const real *high, real step,
 ) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(n):
-        point[i] = x[i]
         lower[i], upper[i] = probe(x[i], step, low[i], False), probe(x[i], step, high[i], True)
 
 
 cdef inline void narrow_probes(
-    Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
+    Py_ssize_t n, real *restrict lower, real *restrict upper,
     const real *x, const real *low, const real *high, const real *scale, real spread,
 ) noexcept nogil:
     """A step relative to `x`, as a derivative wants, and to the scale where `x` nears 0."""
     cdef Py_ssize_t i
     cdef real step, one = 1
     for i in range(n):
-        point[i], step = x[i], spread * clip(magnitude(x[i]), min(scale[i], one), high[i] - low[i])
+        step = spread * clip(magnitude(x[i]), min(scale[i], one), high[i] - low[i])
         lower[i], upper[i] = probe(x[i], step, low[i], False), probe(x[i], step, high[i], True)
 
 
 cdef inline void scaled_probes(
-    Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
+    Py_ssize_t n, real *restrict lower, real *restrict upper,
     const real *x, const real *low, const real *high, const real *scale, const real *growth,
     real spread,
 ) noexcept nogil:
@@ -58,11 +57,11 @@ cdef inline void scaled_probes(
     cdef real step, inward, one = 1
     if growth == NULL:
         for i in range(n):
-            point[i], step = x[i], spread * scale[i]
+            step = spread * scale[i]
             lower[i], upper[i] = probe(x[i], step, low[i], False), probe(x[i], step, high[i], True)
     else:
         for i in range(n):
-            point[i], step = x[i], spread * (scale[i] + growth[i] * magnitude(x[i]))
+            step = spread * (scale[i] + growth[i] * magnitude(x[i]))
             inward = step / (one + spread * growth[i])
             lower[i] = probe(x[i], pick(x[i] > 0, inward, step), low[i], False)
             upper[i] = probe(x[i], pick(x[i] < 0, inward, step), high[i], True)
@@ -70,15 +69,15 @@ cdef inline void scaled_probes(
 
 cdef inline void round_probes(
     Py_ssize_t n, real *restrict point, real *restrict lower, real *restrict upper,
-    const real *low, const real *high,
+    const real *x, const real *low, const real *high,
 ) noexcept nogil:
     """Make an integer's point whole, and its steps whole and at least 1."""
     cdef Py_ssize_t i
-    cdef real x, one = 1
+    cdef real one = 1
     for i in range(n):
-        x, point[i] = point[i], nearest_whole(point[i])
-        lower[i] = max(point[i] - max(nearest_whole(x - lower[i]), one), low[i])
-        upper[i] = min(point[i] + max(nearest_whole(upper[i] - x), one), high[i])
+        point[i] = nearest_whole(x[i])
+        lower[i] = max(point[i] - max(nearest_whole(x[i] - lower[i]), one), low[i])
+        upper[i] = min(point[i] + max(nearest_whole(upper[i] - x[i]), one), high[i])
 
 
 # The slopes and the best point. Of a lane's points, `choice` is 0 for the centre, -(j + 1) and
