@@ -27,6 +27,7 @@ from .problem import Problem
 from .seeds import Seeds
 
 _PART_SECONDS = 1.0  # of work here, between two chances to save
+_COSTLY = 1e6  # nanoseconds for a seed's step, beside which copying the seed costs nothing
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Returned:
 
 
 class Dispatcher(Crew):
-    """A plain crew, but for the time that it is `engaged` and has an executor or a journal."""
+    """A plain crew, unless it is `engaged` and has an executor or something to save."""
 
     def __init__(
         self,
@@ -118,7 +119,8 @@ class Dispatcher(Crew):
 
     @property
     def _plain(self) -> bool:
-        return not (self._engaged and (self.remote or self._journal))
+        saves_within_a_step = self._on_progress and self.step_cost > _COSTLY
+        return not (self._engaged and (self.remote or self._journal or saves_within_a_step))
 
     def _make(self, call: Call, rows: Indices | None = None) -> list[NDArray[Any]]:
         """Do those of the `rows` that the journal does not hold, and return the outputs."""

@@ -1,9 +1,13 @@
 """Saves a search, and reads or replaces a file only if that is of the same problem."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._checkpoint import Arrays, Checkpoint, FilePath, Saved
+from .._typing import Floats
 from .course import Steering
 from .crew import Crew
 from .problem import Problem
@@ -63,5 +67,11 @@ class Keeper:
         rng = self._options["rng"] or saved.settings.get("rng")  # Without a seed, any will do.
         saved.check_settings({**self._settings(), "rng": rng})
         state = State.read(saved, self._problem, self._steering)
-        state.witnesses.check(Crew(self._problem.objective, 1, len(state.known_x)).values, saved)
+        crew, counts = Crew(self._problem.objective, 1, len(state.known_x)), itertools.count(1)
+
+        def evaluate(x: Floats) -> Floats:
+            """In other batches each time, so that what a batch does to a value counts as noise."""
+            return np.vstack([*map(crew.values, np.array_split(x, min(next(counts), len(x))))])
+
+        state.witnesses.check(evaluate, saved)
         return state

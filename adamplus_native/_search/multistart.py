@@ -184,8 +184,8 @@ class MultiStart:
 
     def run(self) -> Result:
         """Take the remaining steps, polish, and return the result."""
-        if self._final is not None:
-            return self._final
+        if self._state and self._state.finished:
+            return self.result()
         self._crew.forget_lost()
         with self._working((_DESCENT_TIME if self._polish else 1) * self._time_left):
             self._descend(self._begin())

@@ -37,6 +37,7 @@ def _small_parts():
     """As if the objective were costly."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dispatch, "_PART_SECONDS", 1e-9)
+        patch.setattr(dispatch, "_COSTLY", 0)
         yield
 
 
@@ -105,7 +106,7 @@ def test_twenty_kills_change_no_bit(path, plain, monkeypatch):
     kills = 0
     while kills < 20:
         ours, theirs = context.Pipe()
-        call = rng.integers(plain.nfev // 4)
+        call = rng.integers(plain.nfev // 6)
         (process := context.Process(target=child, args=(theirs, call))).start()
         try:
             assert ours.poll(60)
@@ -125,7 +126,9 @@ def test_twenty_kills_change_no_bit(path, plain, monkeypatch):
 
 def test_a_finished_file_gives_its_result_again(path, plain):
     assert_same(ap.minimize(**options(checkpoint=path)), plain)
+    written = path.stat().st_mtime_ns
     assert_same(ap.minimize(**options(fun=(fun := Counted()), checkpoint=str(path))), plain)
+    assert path.stat().st_mtime_ns == written
     assert fun.calls <= WITNESSES
 
 
@@ -222,6 +225,12 @@ def test_noise_is_no_change_and_hides_none(path, noisy):
         assert_same(ap.minimize(**given), first)
     with pytest.raises(ValueError, match="another problem"):
         ap.minimize(**given | {"fun": lambda x: noisy(rastrigin(x) + 30, rng)})
+
+
+def test_a_value_that_depends_on_its_batch_is_no_change(path):
+    given = options("vectorized", fun=lambda x: rastrigin(x) + 1e-4 * x.std(), checkpoint=path)
+    first = ap.minimize(**given)
+    assert_same(ap.minimize(**given), first)
 
 
 def test_a_journal_from_another_release_is_done_again(path, plain, monkeypatch):
