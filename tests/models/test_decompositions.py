@@ -114,6 +114,22 @@ def test_copies_of_a_document_have_its_perplexity(kind):
 
 
 @pytest.mark.kernel
+@given(st.integers(1, 70))
+def test_a_token_is_assigned_given_the_rest_of_its_document(n_topics):
+    X = sparse.csr_array(planted_topics(20, 10)[0], dtype=np.float32)
+    model = LDA(n_topics, doc_topic_prior=0.1, max_iter=2, random_state=0).fit(X).learner_.model
+    mixtures, likelihood = model.infer(X, X.data, 1)
+    topics = model.weights[:n_topics].T
+    expected = np.zeros(topics.shape)
+    for i, j, count in zip(*sparse.find(X), strict=True):
+        weights = mixtures[i, :n_topics] * (X[[i]].sum() + 0.1 * n_topics)
+        rest = np.maximum(weights - weights * topics[j] / (weights @ topics[j]), 0.1)
+        expected[j] += count * rest / (rest @ topics[j])
+    sums, _ = model._assign(X, mixtures, likelihood)
+    np.testing.assert_allclose(sums[:, :n_topics], expected, 1e-3)
+
+
+@pytest.mark.kernel
 @pytest.mark.parametrize("n_topics", [1, 3, 40])
 def test_the_sampler_assigns_every_token(n_topics):
     model = GibbsLDA(n_topics, topic_word_prior=1e-8).partial_fit([[1, 1]]).learner_.model

@@ -81,6 +81,16 @@ def test_many_sparse_features(n_classes):
     assert model.score(X[1000:], y[1000:]) > 0.95
 
 
+@pytest.mark.kernel
+def test_many_dense_features_give_ridge_regression():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(5, rng.uniform(0.1, 10, 1100), (100, 1100)), rng.normal(size=100)
+    standard = scale(X)
+    exact = standard.T @ np.linalg.solve(standard @ standard.T + 100 * np.eye(100), y - y.mean())
+    model = GLMRegressor(alpha=1, tol=1e-6).fit(X, y)
+    np.testing.assert_allclose(model.coef_ * X.std(axis=0), exact, atol=0.01 * exact.max())
+
+
 def test_rare_features_converge():
     rng = np.random.default_rng(0)
     levels = (3000 * rng.random(20_000) ** 3).astype(int)
