@@ -80,7 +80,7 @@ def tracing(case):
 def rows(cases):
     gains = []
     for case in cases:
-        we, jax, (*peers, vectorized) = native(case), autodiff(case), differences(case)
+        jax, (*peers, vectorized), we = autodiff(case), differences(case), native(case)
         gains.append((jax / we, min(peers) / we))
         milliseconds = 1e3 * best_time(tracing(case), budget=0.05)
         yield case, we, jax, gains[-1][0], *peers, gains[-1][1], vectorized, milliseconds
