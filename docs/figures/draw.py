@@ -10,6 +10,7 @@ from PIL import Image
 import adamplus_native as ap
 from adamplus_native import plot
 from benchmarks.filters import ESCAPERS, MEMORIES, RATES, RIPPLED, escape_rates
+from benchmarks.jit_objectives import SPARSE
 
 
 def panels(columns=2, **options):
@@ -56,9 +57,30 @@ def search():
     return figure
 
 
+def jit():
+    """The two speed-ups of each objective, read from the tables of the manual."""
+    lines = (Path(__file__).parents[1] / "jit.md").read_text().splitlines()
+    rows = [line.split(" | ") for line in lines if ", d = " in line and line.startswith("|")]
+    names = [row[0].lstrip("| ") for row in rows]
+    figure, axs = plt.subplots(1, 2, figsize=(10, 4.6), layout="constrained", sharey=True)
+    titles = "over JAX autodiff", "over the fastest finite differences"
+    for ax, column, title in zip(axs, (3, 7), titles, strict=True):
+        gains = [float(row[column].replace(",", "")) for row in rows]
+        colors = ["C0" if gain >= 1 else "C3" for gain in gains]
+        bars = ax.barh(names, [gain - 1 for gain in gains], left=1, color=colors, log=True)
+        ax.bar_label(bars, [row[column] for row in rows], padding=3)
+        ax.axvline(1, color="black", linewidth=0.8)
+        ax.axhline(len(SPARSE) - 0.5, color="gray", linewidth=0.8, linestyle="--")
+        ax.text(2 * max(gains), len(SPARSE) + 0.3, "dense stencil", color="gray", ha="right")
+        ax.set(title=f"Speed-up {title}", xlim=(0.25, 3 * max(gains)))
+        ax.xaxis.set_major_formatter("{x:,g}")
+    axs[0].invert_yaxis()
+    return figure
+
+
 if __name__ == "__main__":
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
-    for draw in corrections, orders, escape, search:
+    for draw in corrections, orders, escape, search, jit:
         draw().savefig(png := io.BytesIO(), dpi=110)
         # A palette makes the file a third the size.
         small = Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
