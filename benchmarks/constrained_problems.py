@@ -238,12 +238,13 @@ def g13():
 
 
 def g14():
+    """With `abs`, as the last stage of `differential_evolution` leaves the box."""
     energy = -np.array([6.089, 17.164, 34.054, 5.914, 24.721, 14.986, 24.1, 10.708, 26.662, 22.179])
     return Case(
         "g14",
         -47.761091,
         [(1e-9, 10)] * 10,
-        lambda x: energy @ x + np.sum(x * np.log(x / np.sum(x, axis=0)), axis=0),
+        lambda x: energy @ x + np.sum(x * np.log(np.abs(x / np.sum(x, axis=0))), axis=0),
         zero=lambda x: [
             x[0] + 2 * x[1] + 2 * x[2] + x[5] + x[9] - 2,
             x[3] + 2 * x[4] + x[5] + x[6] - 1,
@@ -431,7 +432,7 @@ def speed_reducer():
     )
 
 
-# The defaults were tuned on the first list.
+# The descent's penalty was tuned on the first list. The polish was developed against both.
 TUNED = [
     make() for make in (g01, g03, g05, g07, g09, g11, g13, g15, g21, g24, pressure_vessel, spring)
 ]

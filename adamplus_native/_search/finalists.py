@@ -1,6 +1,6 @@
 """The few points that are worked on in float64, and the winner among them."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -82,7 +82,8 @@ class Finalists:
             first = max(first, 1)
         part = slice(first, min(first + affordable, len(self.seeds)))
         if (n := part.stop - part.start) > 0 and budget >= n:
-            crew.polish(self.problem, self.points[part], np.zeros(n, np.intp), budget // n)
+            problem = replace(self.problem, rival=self.lowest())
+            crew.polish(problem, self.points[part], np.zeros(n, np.intp), budget // n)
 
     def evaluate(self, crew: Crew | None) -> None:
         """Fill in the outputs that the polish has not: afresh, if there is a crew to afford it."""
@@ -96,9 +97,12 @@ class Finalists:
 
     def admit(self, value: float, x: Floats) -> None:
         """Let a point whose seed is unknown take the anchor's place, if it beats all the others."""
-        if value < np.fmin.reduce(np.fmin(self.points.outputs, self.known)[:, 0], initial=np.inf):
+        if value < self.lowest():
             self.points.x[0], self.points.outputs[0] = x, value
             self.points.status[0] = Status.UNFINISHED
+
+    def lowest(self) -> float:
+        return float(np.fmin.reduce(np.fmin(self.points.outputs, self.known)[:, 0], initial=np.inf))
 
     def violations(self) -> Floats:
         return violation(self.problem, self.points.outputs.T, np.zeros(len(self.seeds), np.intp))

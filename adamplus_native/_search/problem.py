@@ -1,5 +1,6 @@
 """One or many problems that share an objective."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -15,6 +16,7 @@ class Problem:
     # (P, outputs), positive: how much each output changes when a parameter moves by its scale.
     output_scale: Floats
     ftol: float = 0  # A sum of squares is done once less than this share of it is left to gain.
+    rival: float = math.inf  # The polish gives up a start that crawls far above this value.
 
 
 class Status(IntEnum):

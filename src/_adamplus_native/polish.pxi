@@ -20,6 +20,7 @@ include "polish_mixed.pxi"
 cdef Py_ssize_t MOST_FITTED = 64
 # Fewer starts run at once where their arrays would take more than this.
 cdef Py_ssize_t MOST_BYTES = 1 << 27
+cdef double LAPS_AHEAD = 30  # about as many as a start is allowed
 
 
 cdef enum Ending:  # the values of `Status`
@@ -39,6 +40,8 @@ cdef class Polisher:
     cdef Mixed mixed  # None without integers
     cdef Py_ssize_t index  # of the start
     cdef Py_ssize_t nfev, requests
+    cdef double rival  # as in `Problem`
+    cdef double lap_value  # the best one when the present lap of requests began
     cdef bint has_work
     cdef bint only_looks  # It can do no more than evaluate the start.
 
@@ -49,6 +52,7 @@ cdef class Polisher:
 
     cdef void begin(self, Py_ssize_t maxfev) noexcept nogil:
         self.nfev = self.requests = 0
+        self.lap_value = INFINITY
         self.has_work = self.settle.begin(True) if self.mixed is None else self.mixed.begin()
         self.only_looks = not (self.has_work and self.can_go_on(maxfev))
         if self.only_looks:
@@ -70,7 +74,17 @@ cdef class Polisher:
         # Rosenbrock's valley takes about 12 requests for each parameter, and kinks take more.
         if self.price() > maxfev - self.nfev or self.requests >= 6000 + 200 * self.walk.d:
             return False
-        return self.walk.asks_for_numbers()
+        return self.walk.asks_for_numbers() and not self.is_hopeless()
+
+    cdef bint is_hopeless(self) noexcept nogil:
+        """Whether a descent, at the pace of its last lap, would stay above the rival for long."""
+        if self.requests == 0 or self.requests % (150 + 20 * self.walk.d):
+            return False
+        cdef double value = self.walk.best[0], gain = self.lap_value - value
+        self.lap_value = value
+        if self.mixed is not None or self.walk.n_outputs > 1 or self.settle.kicks:
+            return False
+        return self.settle.phase in (FITTING, DESCENDING) and value - LAPS_AHEAD * gain > self.rival
 
     cdef Ending ending(self, bint finished) noexcept nogil:
         if not isfinite(self.walk.best[0]):
@@ -134,6 +148,8 @@ cdef class Polish(Scratch):
         n = min(n, len(problems), max(MOST_BYTES // (64 * d * (k + 10)), 1))
         integer = self.integer if box.integer.any() else None
         self.polishers = [Polisher(tile, fits, integer) for _ in range(n)]
+        for polisher in self.polishers:
+            (<Polisher>polisher).rival = problem.rival
         self.running = <void **>self.allocate(n * sizeof(void *))
         self.served = <void **>self.allocate(n * sizeof(void *))
 

@@ -123,13 +123,14 @@ cdef class Lagrangian(Scratch):
 
     cdef void weigh(self, Py_ssize_t k) noexcept nogil:
         cdef Py_ssize_t j, d = self.walk.d
-        cdef double terms = fabs(self.walk.value[k]), range_ = 0
+        cdef double terms = fabs(self.walk.value[k]), range_ = 0, bend = 0
         for j in range(d):
             terms += fabs(self.slopes.slope[k * d + j] * self.walk.x[j])
             range_ += fabs(self.slopes.slope[k * d + j]) * self.walk.leap(j)
+            bend += fabs(self.slopes.curvature[k * d + j]) * self.walk.size(j) ** 2
         self.rounding[k] = DBL_EPSILON * terms
         self.program.cap[k - 1] = self.price(k) if range_ else 0
-        self.walk.limits.allow_for(k, self.rounding[k])
+        self.walk.limits.narrow(k, self.rounding[k], range_ + bend if range_ else INFINITY)
 
     cdef inline double price(self, Py_ssize_t k) noexcept nogil:
         return self.stiffness * self.scale[0] / self.scale[k]

@@ -1,6 +1,8 @@
 # Feasibility, as `adamplus_native._search.constraints` defines it.
 
 cdef double ABSOLUTE_TOLERANCE = 1e-7
+# Of the scale near the point, which for a steep constraint is many orders below that over the box.
+cdef double LOCAL_TOLERANCE = 1e-9
 
 
 @cython.final
@@ -11,7 +13,7 @@ cdef class Limits(Scratch):
     cdef const double *low
     cdef const double *high
     cdef const double *allowed  # the tolerance over the whole box
-    cdef double *tolerance  # no more than that, and no more than the rounding here calls for
+    cdef double *tolerance  # no more than that, and no more than the point calls for
     cdef const double *scale
     cdef double *price  # by output: what the objective could gain by a unit of excess, and more
 
@@ -23,10 +25,11 @@ cdef class Limits(Scratch):
         cdef Py_ssize_t k
         clear(self.n_outputs, self.price)
         for k in range(1, self.n_outputs):
-            self.allow_for(k, DBL_EPSILON * self.excess(k, 0))
+            self.narrow(k, DBL_EPSILON * self.excess(k, 0), INFINITY)
 
-    cdef inline void allow_for(self, Py_ssize_t k, double rounding) noexcept nogil:
-        self.tolerance[k - 1] = min(self.allowed[k - 1], ABSOLUTE_TOLERANCE + RESOLVED * rounding)
+    cdef inline void narrow(self, Py_ssize_t k, double rounding, double scale) noexcept nogil:
+        cdef double local = min(ABSOLUTE_TOLERANCE, LOCAL_TOLERANCE * scale) + RESOLVED * rounding
+        self.tolerance[k - 1] = min(self.allowed[k - 1], local)
 
     cdef inline double excess(self, Py_ssize_t k, double value) noexcept nogil:
         return fabs(value - clip(value, self.low[k - 1], self.high[k - 1]))

@@ -30,6 +30,7 @@ cdef class QuadraticProgram(Scratch):
     cdef double *p
 
     cdef double *miss  # by row: the slope of the dual function
+    cdef double *doubt  # its error. Mending less would set a row against a copy of itself.
     cdef double *urgency
     cdef Py_ssize_t n_working, most_working
     cdef Py_ssize_t *working  # the rows whose forces are changing
@@ -44,7 +45,8 @@ cdef class QuadraticProgram(Scratch):
         self.aim, self.p, self.pull = self.doubles(d), self.doubles(d), self.doubles(d)
         self.low, self.high, self.cap = self.doubles(n), self.doubles(n), self.doubles(n)
         self.slack, self.force, self.miss = self.doubles(n), self.doubles(n), self.doubles(n)
-        self.urgency, self.working = self.doubles(n), self.indices(most)
+        self.doubt, self.urgency = self.doubles(n), self.doubles(n)
+        self.working = self.indices(most)
         self.shift, self.gram = self.doubles(most), self.doubles(most * most)
 
     cdef inline const double *normal(self, Py_ssize_t row) noexcept nogil:
@@ -89,14 +91,14 @@ cdef class QuadraticProgram(Scratch):
         cdef double level = dot(self.d, normal, self.p), terms = 0, norm = 0
         cdef double force = self.force[row], low = self.low[row], high = self.high[row]
         cdef double miss = level - (high if force > 0 else low if force else clip(level, low, high))
-        self.miss[row] = miss
-        if fabs(miss) <= self.slack[row] or force == self.end(row, miss):
+        if miss == force == 0:
             return 0
         for j in range(self.d):
             terms += fabs(normal[j] * self.p[j])
             norm += normal[j] * self.give[j] * normal[j]
-        # Mending less than the error of its level would set a row against a copy of itself.
-        return miss / norm * miss if fabs(miss) > SLOPE_ERROR * terms else 0
+        self.doubt[row] = self.slack[row] + SLOPE_ERROR * terms
+        self.miss[row] = miss if fabs(miss) > self.doubt[row] else 0
+        return miss / norm * miss if self.miss[row] and force != self.end(row, miss) else 0
 
     cdef bint choose_rows(self) noexcept nogil:
         """Those whose forces are between their ends, and the worst of the others."""
@@ -153,13 +155,16 @@ cdef class QuadraticProgram(Scratch):
     cdef bint advance(self) noexcept nogil:
         """Go along `shift` to the top of the dual function, or until a force is at an end."""
         cdef Py_ssize_t i, j, row
-        cdef double rise = 0, longest = INFINITY
+        cdef double rise = 0, doubt = 0, longest = INFINITY
         clear(self.d, self.pull)
         for i in range(self.n_working):
             row = self.working[i]
             add_multiple(self.d, self.pull, self.shift[i], self.normal(row))
             rise += self.shift[i] * self.miss[row]
+            doubt += fabs(self.shift[i]) * self.doubt[row]
             longest = min(longest, self.room(i))
+        if rise < 2 * doubt:  # The ridge has magnified an error, and a longer step would follow it.
+            longest = min(longest, 1)
         if not (0 < rise < INFINITY and longest < INFINITY):
             return False
         # Just short of the top, which may be level up to the caps.

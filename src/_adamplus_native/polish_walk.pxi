@@ -133,7 +133,7 @@ cdef class Walk(Scratch):
             self.bottomless = True
         if is_first:
             self.ceiling = INFINITY if self.limits.violation(self.tried) else self.tried[0]
-        cdef bint allowed = self.tried[0] <= self.ceiling
+        cdef bint allowed = self.tried[0] <= self.ceiling or self.limits.violation(self.best) > 0
         if is_first or allowed and self.limits.is_better(self.tried, self.best):
             assign(self.d, self.best_x, self.trial)
             assign(self.n_outputs, self.best, self.tried)

@@ -131,6 +131,22 @@ def test_the_scale_of_a_constraint_does_not_matter(kind, factor, equality):
     np.testing.assert_allclose(scaled.x, plain.x, atol=1e-8)
 
 
+@pytest.mark.parametrize("factor", [1e-9, 1, 1e9])
+def test_a_steep_constraint_in_a_wide_box(factor):
+    steep = NonlinearConstraint(lambda x: factor * np.exp(x).sum(), -np.inf, 2 * factor)
+    result = solve("jit", distance, [(-60, 60)] * 2, constraints=steep)
+    assert result.success
+    np.testing.assert_allclose(result.x, 0, atol=1e-6)
+
+
+@every_kind
+def test_a_constraint_without_a_slope_at_its_limit(kind):
+    line = NonlinearConstraint(lambda x: (x[0] - 0.3) ** 2, 0, 0)
+    result = solve(kind, distance, SQUARE, constraints=line)
+    assert result.success
+    np.testing.assert_allclose(result.x, [0.3, 1.5], atol=1e-4)
+
+
 @every_kind
 def test_with_no_feasible_point_the_constraint_is_named(kind):
     constraints = [LinearConstraint([1, 0], ub=5), LinearConstraint([[1, -1], [1, 1]], [-9, 5])]

@@ -119,6 +119,17 @@ def test_a_polish_that_is_cut_short_claims_no_success():
     assert result.fun < rosenbrock(np.array([-1.2, 1]))
 
 
+def test_a_start_that_crawls_far_above_the_best_is_given_up():
+    def fun(x):  # For x[0] < 0, a curved valley that sinks for ever towards 100.
+        crawl = 100 + 1e4 * (x[1] - np.sin(x[0])) ** 2 + 1 / (1 + np.log1p(x[0] ** 2))
+        return np.where(x[0] < 0, crawl, (x[0] - 1) ** 2 + x[1] ** 2)
+
+    alone = polish("point", fun, [-3, 0])
+    beside = solve("point", fun, x0=[[-3, 0], [2, 1]], maxiter=0)
+    assert beside.success
+    assert beside.nfev < alone.nfev / 4
+
+
 @every_kind
 def test_integers_of_a_wide_range(kind):
     def fun(x):
