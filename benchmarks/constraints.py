@@ -112,9 +112,25 @@ def plans(solvers, seeds):
         print_table([title, "exact", "worst gap", "median ms"], rows(shared))
 
 
+def large(d):
+    """Rows for problems of `d` parameters whose minima are known."""
+    c = np.random.default_rng(0).uniform(-1, 1, d)
+    level = optimize.brentq(lambda level: np.clip(c - level, 0, 1).sum() - d / 10, -1, 1)
+    budget = optimize.LinearConstraint(np.ones(d), d / 10, d / 10)
+    ball = optimize.NonlinearConstraint(lambda x: x @ x, -np.inf, 1)
+    for name, fun, low, constraints, best in [
+        ("chain", lambda x: np.sum((x - c) ** 2) + 100 * np.sum(np.diff(x - c) ** 2), -1, (), c),
+        ("budget", lambda x: np.sum((x - c) ** 2), 0, budget, np.clip(c - level, 0, 1)),
+        ("ball", lambda x: c @ x, -1, ball, -c / np.linalg.norm(c)),
+    ]:
+        start = time.perf_counter()
+        found = ap.minimize(ap.jit(fun), [(low, 1)] * d, constraints=constraints, rng=0)
+        yield name, d, time.perf_counter() - start, f"{np.abs(found.x - best).max():.0e}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=["published", "plans"])
+    parser.add_argument("table", choices=["published", "plans", "large"])
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS))
     parser.add_argument("--repeats", type=int, default=1, help="values of rng for each problem")
     parser.add_argument("--plans", type=int, default=30)
@@ -124,6 +140,8 @@ def main():
         timed(solver, HELD_OUT[3], 0)
     if options.table == "published":
         published(options.solvers, options.repeats)
+    elif options.table == "large":
+        print_table(["problem", "parameters", "seconds", "error in x"], [*large(200), *large(2000)])
     else:  # SLSQP has no integers, and the defaults were tuned on plans below 1000.
         plans([s for s in options.solvers if s != "SLSQP"], range(1000, 1000 + options.plans))
 
