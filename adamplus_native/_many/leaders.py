@@ -1,6 +1,6 @@
 """Each problem's best point so far, and how many searches have ended there."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +51,7 @@ class Points:
             ours[index] = theirs
 
     def _arrays(self) -> list[NDArray[Any]]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return list(vars(self).values())
 
 
 def elect(batch: Batch, rivals: Points) -> Points:

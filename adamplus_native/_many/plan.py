@@ -1,6 +1,6 @@
 """The rounds of a search. Each is larger than the last, and is only for problems still in doubt."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 from .._search.crew import NO_LIMIT
 from .._search.objective import Objective
@@ -55,7 +55,7 @@ def plan_rounds(
     trusts_start: bool,
     is_fit: bool,
 ) -> list[Round]:
-    n_seeds, maxiter, maxfev, polish, _ = astuple(effort)
+    n_seeds, maxiter, maxfev, polish = effort.n_seeds, effort.maxiter, effort.maxfev, effort.polish
     d, constrained = objective.n_parameters, bool(objective.constraints.names)
     if has_start and n_seeds == 1 and polish and automatic and not (maxiter or constrained):
         rounds = [_FROM_START]

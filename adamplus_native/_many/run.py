@@ -7,22 +7,20 @@ from _adamplus_native.brake import Brake
 
 from .._executor import Remote
 from .._threads import run_tasks, thread_count
-from .chunker import Chunker
+from .chunker import Chunker, usual_seconds
 from .job import Job
 from .ledger import Ledger
 from .table import Table
 
-_FEWEST_FOR_A_THREAD = 64  # problems. Fewer share their threads within one chunk.
+_WORTH_A_THREAD = 0.02  # seconds. A smaller job is one chunk, whose stages share the threads.
 
 
 def run_here(job: Job, table: Table, ledger: Ledger, workers: int | None, timeout: float) -> None:
-    chunker, brake, threads = (
-        Chunker(job.objective, ledger.done, table.row_bytes),
-        Brake(timeout),
-        1,
-    )
-    if job.objective.native and table.size >= 2 * _FEWEST_FOR_A_THREAD:
-        threads, workers = min(thread_count(workers), table.size // _FEWEST_FOR_A_THREAD), 1
+    chunker, brake = Chunker(job.objective, ledger.done, table.row_bytes), Brake(timeout)
+    shares = min(int(table.size * usual_seconds(job.objective) / _WORTH_A_THREAD), table.size)
+    threads = 1
+    if job.objective.native and shares > 1:
+        threads, workers = min(thread_count(workers), shares), 1
 
     def work(_: int, thread: int) -> None:
         while rows := chunker.take(threads):

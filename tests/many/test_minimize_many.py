@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import adamplus_native as ap
-from adamplus_native._many import chunker
+from adamplus_native._many import chunker, run
 
 KINDS = ["point", "vectorized", "jit"]
 BOX = [(-5, 5)] * 2
@@ -173,6 +173,7 @@ def test_neighbours_change_no_bit(rows):
 def test_chunks_and_threads_change_no_bit(monkeypatch):
     data, bounds, whole = mixed_problems()
     monkeypatch.setattr(chunker, "_MOST_PROBLEMS", 23)
+    monkeypatch.setattr(run, "_WORTH_A_THREAD", 1e-9)
     assert_same_bits(whole, solve("jit", ripples, data, bounds, workers=3))
 
 
