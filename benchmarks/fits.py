@@ -79,23 +79,29 @@ def microseconds(run, n):
 
 
 def speed_row(fit):
-    y = fit.make(N_STACKED)[1]
+    y = fit.make(N_STACKED // (5 if fit.outliers else 1))[1]
     looped = y[: N_LOOPED // (10 if fit.outliers else 1)]
     loop = microseconds(lambda: scipy_loop(fit, looped, fit.start), len(looped))
-    one = microseconds(lambda: ours(fit, y[:4096], workers=1), 4096)
-    every = microseconds(lambda: ours(fit, y), len(y))
-    return fit.name, loop, one, loop / one, every, loop / every
+    runs = [
+        lambda: ours(fit, y, workers=1),
+        lambda: ours(fit, y),
+        lambda: ours(fit, y, p0=fit.start),
+        lambda: ap.minimize_many(ap.jit(fit.loss), y, fit.bounds, rng=0),
+    ]
+    times = [microseconds(run, len(y)) for run in runs]
+    return fit.name, loop, *(f"{t:.3g} ({loop / t:.0f}x)" for t in times)
 
 
 def jax_row(fit):
-    (truth, y), solver = fit.make(4096), jax_solver(fit)
+    (truth, y), solver = fit.make(N_STACKED // (5 if fit.outliers else 1)), jax_solver(fit)
     start = time.perf_counter()
     found = solver(y)[:N_LOOPED]
     first_call = time.perf_counter() - start
     theirs = microseconds(lambda: solver(y), len(y))
-    mine = microseconds(lambda: ours(fit, y, workers=1), len(y))
+    mine = microseconds(lambda: ours(fit, y, p0=fit.start), len(y))
+    local = microseconds(lambda: ours(fit, y, p0=fit.start, n_seeds=1), len(y))
     from_truth = scipy_loop(fit, y[:N_LOOPED], truth[:N_LOOPED])[0]
-    return fit.name, first_call, theirs, as_good(fit, y[:N_LOOPED], found, from_truth), mine
+    return fit.name, first_call, theirs, as_good(fit, y[:N_LOOPED], found, from_truth), mine, local
 
 
 def as_good(fit, y, found, reference):
@@ -110,11 +116,9 @@ def quality_row(fit):
         as_good(fit, y, found, from_truth)
         for found, _ in (ours(fit, y), scipy_loop(fit, y, fit.start))
     ]
-    if fit.outliers:
-        return fit.name, *shares, "", ""
     gaps, y, truth = [], y[:N_LOOPED], truth[:N_LOOPED]
     for absolute in (False, True):
-        options = {"sigma": np.full(y.shape[1], fit.noise), "absolute_sigma": absolute}
+        options = {"sigma": np.linspace(0.9, 1.1, y.shape[1]), "absolute_sigma": absolute}
         pcovs = ours(fit, y, p0=fit.start, **options)[1], scipy_loop(fit, y, truth, **options)[1]
         mine, theirs = (np.sqrt(np.einsum("pii->pi", pcov)) for pcov in pcovs)
         gaps.append(f"{abs(mine / theirs - 1).max():.3%}")
@@ -147,12 +151,19 @@ def scale_row(n):
 
 TABLES = {
     "speed": (
-        ["µs a fit", "SciPy loop", "jit, 1 thread", "ratio", "jit, all threads", "ratio"],
+        ["µs a fit", "SciPy loop", "1 thread", "all threads", "with p0 too", "minimize_many"],
         speed_row,
         FITS,
     ),
     "jax": (
-        ["", "JAX first call, s", "JAX, µs a fit", "JAX as good", "jit, 1 thread, µs"],
+        [
+            "",
+            "JAX first call, s",
+            "JAX, µs a fit",
+            "JAX as good",
+            "ours with p0, µs",
+            "and n_seeds=1",
+        ],
         jax_row,
         FITS,
     ),

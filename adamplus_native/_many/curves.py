@@ -27,7 +27,9 @@ class Curves:
         self.omits = nan_policy == "omit" or (nan_policy is None and is_masked(self._y))
         self._refuses_nan, self._refuses_inf = check_finite or nan_policy == "raise", check_finite
         self.xdata, self.own_x, self._fewest = xdata, False, 0
-        if isinstance(xdata, list | tuple | range | np.ndarray) or hasattr(xdata, "iloc"):
+        # As in SciPy, `f` gets any other object as it is, such as a table of named columns.
+        is_array = isinstance(xdata, list | tuple | range | np.ndarray)
+        if is_array or getattr(xdata, "shape", None) in (self._y.shape, (self._n,)):
             stays_on_disk = isinstance(xdata, np.memmap) and xdata.shape == self._y.shape
             self.xdata = xdata if stays_on_disk else as_floats(xdata, "xdata")
         self._sigma = None if sigma is None else _broadcast_sigma(sigma, self._y.shape)

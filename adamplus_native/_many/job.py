@@ -35,7 +35,7 @@ class Statistics(Protocol):
     def settings(self) -> Arrays: ...
 
     def noise_levels(self, chunk: Chunk) -> Floats:
-        """(2, P): a value so low that only noise is left, and one so high that more is; or NaN."""
+        """(3, P): the values that leave only noise, more than that, and much of the signal."""
 
     def blank(self, n: int, d: int) -> Columns: ...
 
@@ -76,7 +76,7 @@ class Job:
         d, constraints = self.objective.n_parameters, self.objective.constraints
         nowhere = Polished.at(np.full((len(chunk), d), np.nan), 1 + len(constraints.names))
         leaders = Points.of(nowhere, (len(chunk),))
-        in_doubt, noise = ~chunk.lacks_start(), np.full((2, len(chunk)), np.nan)
+        in_doubt, noise = ~chunk.lacks_start(), np.full((3, len(chunk)), np.nan)
         if self.statistics:
             noise = self.statistics.noise_levels(chunk)
         for number, plan in enumerate(self.rounds):

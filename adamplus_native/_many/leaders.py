@@ -91,6 +91,7 @@ def in_doubt_after(plan: Round, batch: Batch, leaders: Points, noise: Floats) ->
     deep = (value >= 0) & (value <= _DEEP * batch.lowest_draw) | (plan.n_seeds == 0)
     quorum = np.where(inside & deep & ~(value > noise[1]), plan.quorum, plan.wary_quorum)
     quorum[inside & deep & (value <= noise[0])] = 1
+    quorum[(quorum == 1) & (value > noise[2])] = 2  # even from a start that is trusted
     doubt: Flags = (leaders.status != int(Status.CONVERGED)) | (leaders.votes < quorum)
     doubt &= leaders.status != int(Status.UNBOUNDED)
     if len(lost := np.flatnonzero(leaders.status == int(Status.NOT_FINITE))):

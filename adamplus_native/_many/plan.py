@@ -78,7 +78,11 @@ def _default_rounds(
     patience = (30 + 5 * d) * (2 * d + 1)
     drawn = Round(1, 64, 0, 1, 2, 4, patience)
     if trusts_start and costly:  # as in SciPy, but with a second chance
-        return [replace(_FROM_START, patience=4 * patience), replace(drawn, patience=2 * patience)]
+        return [
+            replace(_FROM_START, patience=patience),
+            drawn,
+            replace(_FROM_START, patience=8 * patience),
+        ]
     if is_fit:  # One search mostly reaches the noise floor.
         rounds = [replace(drawn, n_seeds=0, n_polished=0) if has_start else drawn, drawn]
     else:

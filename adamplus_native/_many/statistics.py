@@ -8,30 +8,24 @@ from _adamplus_native.brake import Brake
 from _adamplus_native.float64 import covariances
 
 from .._checkpoint import Arrays
-from .._search.box import Box
 from .._search.objective import Data, Objective
 from .._search.problem import Status
 from .._search.survey import DOUBLE
 from .._typing import Floats
+from .jacobian import gram_and_steps
 from .job import Columns
 from .misfit import Misfit, PlainMisfit
 from .table import Chunk
 
 _PLAUSIBLE, _IMPLAUSIBLE = 1.5, 2.5  # times the estimate of the noise, from a few dozen points
-# Of a curve's variance. Points that are out of order, or far apart, look like nothing but noise.
-_UNEXPLAINED = 0.05
-# Of a parameter's size: near the root of the rounding, as the difference is one-sided.
-_STEP = 1e-7
-_LEAST_SIZE = 1e-2  # of its scale, where a parameter may be 0
+# Of a curve's variance, since points that are out of order or far apart look like pure noise.
+_LITTLE, _MUCH = 0.05, 0.25
 
 
 @dataclass(frozen=True)
 class CurveStatistics:
     misfit: Misfit
     absolute_sigma: bool
-
-    def blank(self, n: int, d: int) -> Columns:
-        return {"pcov": np.full((n, d, d), np.nan)}
 
     def settings(self) -> Arrays:
         return {"absolute_sigma": self.absolute_sigma}
@@ -40,15 +34,18 @@ class CurveStatistics:
         """From each curve's second differences, which keep its noise and little of its shape."""
         y, *rest = chunk.data
         if self.misfit.loss or y.shape[1] < 3:
-            return np.full((2, len(y)), np.nan)
-        bends, offsets = y[:, :-2] + y[:, 2:] - 2 * y[:, 1:-1], y - y.mean(axis=1, keepdims=True)
+            return np.full((3, len(y)), np.nan)
+        bends = y[:, :-2] + y[:, 2:] - 2 * y[:, 1:-1]
         if rest:
-            weights, squares = abs(rest[0]), rest[0] ** 2
+            weights = abs(rest[0])
             bends *= np.minimum(np.minimum(weights[:, :-2], weights[:, 2:]), weights[:, 1:-1])
-            offsets = weights * (y - (_dots(squares, y) / squares.sum(axis=1))[:, None])
-        noise = _dots(bends, bends) / (1 + 4 + 1)
-        low = np.minimum(_PLAUSIBLE * noise, _UNEXPLAINED * _dots(offsets, offsets))
-        return np.stack([low, _IMPLAUSIBLE * noise])
+        noise, variance = np.vecdot(bends, bends) / (1 + 4 + 1), _sizes(chunk.data)[1] ** 2
+        more = _IMPLAUSIBLE * noise
+        only = np.minimum(_PLAUSIBLE * noise, _LITTLE * variance)
+        return np.stack([only, more, np.maximum(more, _MUCH * variance)])
+
+    def blank(self, n: int, d: int) -> Columns:
+        return {"pcov": np.full((n, d, d), np.nan)}
 
     def columns(self, objective: Objective, chunk: Chunk, found: Columns, brake: Brake) -> Columns:
         """`pcov`, from a difference Jacobian."""
@@ -57,9 +54,8 @@ class CurveStatistics:
             return columns
         chunk, x = chunk.take(fitted), found["x"][fitted]
         evaluator = self._least_squares(objective, chunk.data, x).evaluator(DOUBLE, len(x))
-        evaluator.brake, probes = brake, _probes(chunk.box, x)
-        gram = evaluator.stencil(x.T, x.T, probes.T, np.arange(len(x)), gram=True)[3]
-        pcov = covariances(gram, (probes - x).T)
+        evaluator.brake = brake
+        pcov = covariances(*gram_and_steps(evaluator, chunk.full_box(), x, *_sizes(chunk.data)))
         if not self.absolute_sigma:
             y, *rest = chunk.data
             points = np.count_nonzero(rest[0], axis=1) if rest else y.shape[1]
@@ -76,16 +72,15 @@ class CurveStatistics:
             return objective.with_data(data)
         residuals = np.array([self.misfit.residuals(*row) for row in zip(x, *data, strict=True)])
         weights = self.misfit.loss.weights(residuals) * (data[1] if len(data) > 1 else 1)
-        return PlainMisfit(
-            replace(self.misfit, loss=None), x.shape[1], (data[0], weights, *data[2:])
-        )
+        plain = replace(self.misfit, loss=None)
+        return PlainMisfit(plain, x.shape[1], (data[0], weights, *data[2:]))
 
 
-def _dots(a: Floats, b: Floats) -> Floats:
-    return np.asarray((a * b).sum(axis=1))
-
-
-def _probes(box: Box, x: Floats) -> Floats:
-    least = _LEAST_SIZE * box.scale * ((box.low <= 0) & (box.high >= 0))
-    step = np.maximum(_STEP * np.clip(abs(x), least, box.scale), 1e-12 * abs(x))
-    return np.clip(np.where(x + step > box.high, x - step, x + step), box.low, box.high)
+def _sizes(data: Data) -> tuple[Floats, Floats]:
+    """The weighted norms of each curve's mean, and of what is left without it."""
+    y, *rest = data
+    squares = rest[0] ** 2 if rest else np.ones(y.shape[1])
+    mean = np.vecdot(squares, y) / (total := squares.sum(axis=-1))
+    offsets = y - mean[:, None]
+    variance = np.vecdot(squares * offsets if rest else offsets, offsets)
+    return np.sqrt(total) * abs(mean), np.sqrt(variance)

@@ -127,7 +127,12 @@ cdef class Marquardt(Stage):
         cdef double little = self.walk.ftol * self.walk.value[0]
         if not self.promised < little:
             return False
-        if self.promised <= self.last_fall < little or self.solve(0) and self.promised < little:
+        cdef Py_ssize_t j
+        cdef bint fading = self.promised <= self.last_fall < little
+        for j in range(self.walk.d):  # The damping must not be what keeps the gains small.
+            if not self.held[j]:
+                fading &= self.damping * self.weight[j] < self.hessian[j * self.walk.d + j]
+        if fading or self.solve(0) and self.promised < little:
             return True
         self.solve(self.damping)
         return False

@@ -179,6 +179,52 @@ def test_a_frequency_is_found_within_loose_bounds():
     assert np.mean(abs(popt[:, 1] - truth[:, 1]) < 0.1) >= 0.95
 
 
+@both_kinds
+@pytest.mark.parametrize(
+    ("x_unit", "x_origin", "y_unit", "y_origin"),
+    [
+        (1e-9, 0, 1, 0),
+        (1, 6e5, 1, 0),
+        (1, 0, 1e-30, 0),
+        (1, 0, 1e30, 0),
+        (1, 0, 1, 1e5),
+        (1, 0, 1, 1e8),
+    ],
+)
+def test_units_and_origins_change_nothing(kind, x_unit, x_origin, y_unit, y_origin):
+    units = np.array([y_unit, x_unit, x_unit, y_unit])
+    origins = np.array([0, x_origin, 0, y_origin])
+    x, y = X * x_unit + x_origin, Y * y_unit + y_origin
+    popt, pcov = ap.curve_fit(kind(peak), x, y, START * units + origins, rng=0)
+    expected, covariance = loop(peak, X, Y, TRUTH)
+    errors = np.sqrt(np.einsum("pii->pi", covariance))
+    np.testing.assert_array_less(abs((popt - origins) / units - expected), 0.05 * errors)
+    np.testing.assert_allclose(np.sqrt(np.einsum("pii->pi", pcov)) / units, errors, rtol=0.01)
+
+
+@both_kinds
+def test_a_table_of_named_columns_reaches_the_model(kind):
+    def plane(table, a, b):
+        return a * table["u"] + b * table["v"]
+
+    table = pd.DataFrame({"u": X, "v": X**2})
+    assert_close(ap.curve_fit(kind(plane), table, Y), loop(plane, table, Y, np.ones((12, 2))))
+
+
+@both_kinds
+def test_error_bars_of_terms_that_cancel(kind):
+    _, pcov = ap.curve_fit(kind(lambda x, a, b, c: a * x**2 + b * x + c), X + 500, Y[:3], rng=0)
+    expected = np.polyfit(X, Y[:3].T, 2, cov=True)[1]  # No shift of x changes the leading term.
+    np.testing.assert_allclose(np.sqrt(pcov[:, 0, 0]), np.sqrt(expected[0, 0]), rtol=0.01)
+
+
+@both_kinds
+def test_bounds_give_a_time_stamp_its_scale(kind):
+    shift = np.array([0, 1.7e9, 0, 0])
+    popt, pcov = ap.curve_fit(kind(peak), X + shift[1], Y, START + shift, bounds=BOUNDS + shift)
+    assert_close((popt - shift, pcov), loop(peak, X, Y, TRUTH))
+
+
 def test_long_curves():
     x = np.linspace(-5, 5, 3000)
     truth, y = curves(peak, x, [1, -1, 0.5, 0], [5, 1, 1.5, 1], 5, 0.1)
