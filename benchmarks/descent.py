@@ -4,7 +4,11 @@ Times are nanoseconds per seed and step, of a whole call with its set-up.
 """
 
 import argparse
+import contextlib
 import functools
+import signal
+import time
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -122,6 +126,17 @@ def update():
     for case in CASES[:2] + CASES[3:]:
         run = ours(ap.jit(np.sum), case, 2048, 1000, workers=1)
         yield f"d = {case.d}", *nanoseconds([run], 2048 * 1000 * case.d)
+    # Long arrays would time the cache, and short ones the call. The difference of two has neither.
+    for name, call in (
+        ("one square root", np.sqrt),
+        ("one division", lambda a, out: np.divide(a, a, out)),
+    ):
+        short, long = (np.ones((2, n), np.float32) for n in (512, 3584))
+        seconds = [
+            best_time(lambda a=a, f=call: [f(a[0], a[1]) for _ in range(200)])
+            for a in (short, long)
+        ]
+        yield f"{name}, in NumPy", 1e9 * (seconds[1] - seconds[0]) / (200 * 3072)
 
 
 def scaling():
@@ -140,7 +155,27 @@ def scaling():
             yield name, "2,048", f"{steps:,}", *nanoseconds([run], 2048 * steps)
 
 
-TABLES = {table.__name__: table for table in (vectorized, one_point, pointer, update, scaling)}
+def limits():
+    yield "a default search of a million seeds, traced, d = 10", "measured"
+    search = functools.partial(ap.minimize, ap.jit(CASES[1].fun), CASES[1].bounds, n_seeds=1e6)
+    tracemalloc.start()
+    search()
+    yield "peak memory, MB", tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    delays = []
+    for after in np.linspace(0.1, 1.5, 8):
+        start = time.perf_counter()
+        signal.setitimer(signal.ITIMER_REAL, after)
+        with contextlib.suppress(KeyboardInterrupt):
+            search(maxiter=1000)
+        delays.append(time.perf_counter() - start - after)
+    yield "longest wait after Ctrl-C, ms", 1e3 * max(delays)
+
+
+TABLES = {
+    table.__name__: table for table in (vectorized, one_point, pointer, update, scaling, limits)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
