@@ -125,6 +125,8 @@ def tolerances(problem: Problem) -> Floats:
     """(P, constraints): how far past its limits each constraint still counts as met."""
     box, constraints = problem.box, problem.objective.constraints
     scale = problem.output_scale[:, 1:]
+    if not constraints.names:
+        return scale
     # An inequality can be over-met, but an equality is limited by the spacing of the floats. The
     # polish narrows this allowance to the rounding that it finds at the point itself.
     distance = np.max(np.abs(np.clip(0, box.low, box.high)) / box.scale, axis=1, keepdims=True)

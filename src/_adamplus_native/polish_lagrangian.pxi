@@ -19,12 +19,12 @@ cdef class Lagrangian(Scratch):
     cdef QuadraticProgram program
     cdef Inverse inverse
     cdef double stiffness  # the largest multiplier, with every output in units of its scale
-    cdef double floor
+    cdef double floor  # under the curvatures; it rises after a step is cut, as a damping does
     cdef double *multiplier  # These three are by output.
     cdef double *rounding
     cdef double *scale
     cdef double *gradient  # of the Lagrangian
-    cdef double *change
+    cdef double *change  # of that gradient, since the last solution
     cdef double *work
     cdef bint gives_way  # A multiplier is at its cap, so that the step breaks a constraint.
 
@@ -54,7 +54,7 @@ cdef class Lagrangian(Scratch):
             self.bound(j)
         for k in range(1, self.walk.n_outputs):
             self.weigh(k)
-            self.aim(k)
+            self.place_limits(k)
         self.program.solve(self.slopes.slope)
         self.gives_way = False
         for k in range(1, self.walk.n_outputs):
@@ -122,6 +122,7 @@ cdef class Lagrangian(Scratch):
         self.program.above[j] = 0 if self.slopes.wall_above[j] and above > near else above
 
     cdef void weigh(self, Py_ssize_t k) noexcept nogil:
+        """Set a constraint's rounding, tolerance and cap from its slopes here."""
         cdef Py_ssize_t j, d = self.walk.d
         cdef double terms = fabs(self.walk.value[k]), range_ = 0, bend = 0
         for j in range(d):
@@ -150,11 +151,10 @@ cdef class Lagrangian(Scratch):
             else:
                 self.scale[k] = min(total or INFINITY, self.walk.output_scale[k])
 
-    cdef void aim(self, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t row = k - 1
+    cdef void place_limits(self, Py_ssize_t k) noexcept nogil:
         cdef double value = self.walk.value[k]
         cdef double low = self.walk.limits.low[k - 1], high = self.walk.limits.high[k - 1]
         cdef double margin = min(MARGIN * self.rounding[k], (high - low) / 2)
-        self.program.low[row] = low - value + margin
-        self.program.high[row] = high - value - margin
-        self.program.slack[row] = self.rounding[k]
+        self.program.low[k - 1] = low - value + margin
+        self.program.high[k - 1] = high - value - margin
+        self.program.slack[k - 1] = self.rounding[k]

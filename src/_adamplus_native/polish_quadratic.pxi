@@ -16,7 +16,7 @@ cdef double RIDGE = 1e-12
 cdef class QuadraticProgram(Scratch):
     cdef Brake brake
     cdef Py_ssize_t d, n_rows
-    cdef double *give  # These three are by parameter,
+    cdef double *give  # the inverse curvature. These three are by parameter,
     cdef double *below
     cdef double *above
     cdef const double *normals  # and these five by row.

@@ -33,7 +33,7 @@ cdef class Settle(Stage):
     cdef Method method
     cdef Phase phase
     cdef bint thorough
-    cdef double *origin
+    cdef double *origin  # where the first descent began
     cdef double *narrow  # the curvatures that the descent ended with
     cdef double *before  # the best outputs before the checks
     cdef double rise  # how much the objective changes over a kick

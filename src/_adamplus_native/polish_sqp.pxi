@@ -31,7 +31,7 @@ cdef class Sqp(Method):
     cdef bint begin(self, bint remember, double enough) noexcept nogil:
         if not remember:
             self.model.stiffness, self.cuts = FIRST_STIFFNESS, 1
-        self.has_model, self.has_step, self.blind_steps = remember, False, 0
+        self.has_model, self.has_step, self.blind_steps = remember and self.has_model, False, 0
         return self.slopes.ask()
 
     cdef bint is_held(self, Py_ssize_t j) noexcept nogil:

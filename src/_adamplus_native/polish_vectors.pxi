@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, NAN, copysign, fabs, hypot, isfinite, rint, sqrt
+from libc.math cimport INFINITY, NAN, copysign, fabs, isfinite, rint, sqrt
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 

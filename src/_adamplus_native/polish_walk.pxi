@@ -6,6 +6,8 @@ cdef double RUNAWAY = 1e18
 cdef double LEAST_SIZE = 1e-3
 # A larger scale mostly comes from a bound, such as 1e20, that stands for infinity.
 cdef double LARGEST_SCALE = 1e6
+# Of a parameter's size: about a probe, so that a cautious step can still reach zero and leave it.
+cdef double LEAST_LEAP = 1e-5
 
 
 @cython.final
@@ -82,7 +84,7 @@ cdef class Walk(Scratch):
     cdef inline double leap(self, Py_ssize_t j) noexcept nogil:
         """The furthest that one step under constraints may move a parameter."""
         if self.is_cautious and not self.low[j] < 0 < self.high[j]:
-            return min(self.reach(j), fabs(self.x[j]) / 2 + 1e-5 * self.size(j))
+            return min(self.reach(j), fabs(self.x[j]) / 2 + LEAST_LEAP * self.size(j))
         return self.reach(j)
 
     cdef inline double size(self, Py_ssize_t j) noexcept nogil:

@@ -296,6 +296,18 @@ def test_every_form_of_a_matrix_gives_the_same_result():
         assert same_bits(search(form(matrix)), search(matrix))
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_start_is_polished_as_if_alone(whole):
+    def search(starts):
+        options = {"x0": starts, "maxiter": 0, "integrality": [whole, False]}
+        return solve("jit", himmelblau, [(-5, 5)] * 2, constraints=ring, **options)
+
+    ring = NonlinearConstraint(radius_squared, 4, 9)
+    starts = [[4, 4], [-1, 1], [-3, -2]]
+    alone = [search([start]).x for start in starts]
+    np.testing.assert_allclose(search(starts).xs, alone, atol=1e-6)
+
+
 def test_the_threads_change_no_bit():
     one, two = (solve("jit", himmelblau, SQUARE, constraints=DISC, workers=n) for n in (1, 2))
     assert same_bits(one, two)
