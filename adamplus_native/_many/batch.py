@@ -13,11 +13,11 @@ from .._search.polish import Polished
 from .._search.problem import Problem, Status
 from .._search.seeds import Seeds
 from .._search.starts import Styles, latin_hypercube, place_starts
-from .._search.survey import DOUBLE, SINGLE, Survey, survey
-from .._typing import Floats, Indices, Precision, Reals
+from .._search.survey import DOUBLE, SINGLE, survey
+from .._typing import Flags, Floats, Indices, Precision, Reals
 from .table import Chunk
 
-_CONFIRMED = 1e-4
+_CONFIRMED = 1e-4  # a thousand roundings, which still rank draws well
 _LONGEST_LEG = 1 << 14  # steps at a time, which bounds the table of coefficients
 
 
@@ -30,6 +30,15 @@ class Batch:
         unsurveyed = np.ones((len(chunk), self.n_outputs))
         self.problem = Problem(crew.objective, self.box, unsurveyed, ftol)
         self.lowest_draw = np.full(len(chunk), np.nan)
+
+    def _take(self, which: Indices) -> "Batch":
+        if len(which) == len(self.chunk):
+            return self
+        chunk, crew = self.chunk.take(which), self.crew
+        helpers = Crew(crew.objective.with_data(chunk.data), crew.workers, crew.most_lanes)
+        helpers.brake, part = crew.brake, Batch(chunk, helpers, self.problem.ftol)
+        part.problem = replace(part.problem, output_scale=self.problem.output_scale[which])
+        return part
 
     def problems(self, n: int) -> Indices:
         return np.tile(np.arange(len(self.chunk)), n)
@@ -68,45 +77,41 @@ class Batch:
         chosen, values = kernels(dtype).screen(evaluator, draws, which)
         return draws[chosen, np.arange(n)[:, None], which], values
 
-    def survey(self, steering: Steering) -> Survey:
-        """It looks at the same points in each round, so that feasibility means the same in all."""
-        points = self.chunk.check_points()
-        sample = np.broadcast_to(points, (len(points), *self.box.low.shape))
+    def descend(
+        self, starts: Floats, steering: Steering, dtype: Precision | None, n_steps: int
+    ) -> tuple[Floats, Flags]:
+        """Each seed's best point and whether it has converged, with a problem's best seed first."""
+        # The same points in each round, so that feasibility means the same in all.
+        sample = self.chunk.check_points()
+        sample = np.broadcast_to(sample, (len(sample), *self.box.low.shape))
         found = survey(self.crew, self.box, sample, steering.fd_step, steering.lr)
         self.problem = replace(self.problem, output_scale=found.output_scale)
-        return found
 
-    def descend(
-        self,
-        starts: Floats,
-        found: Survey,
-        steering: Steering,
-        dtype: Precision | None,
-        n_steps: int,
-    ) -> tuple[Floats, Indices]:
-        """Each seed's best point and its status, with a problem's best seed first."""
-        (n, _, d), box = starts.shape, self.box
+        # Problems share a course only if it would be the same for each alone.
         double = found.needs_double if dtype is None else np.full(len(self.chunk), dtype == DOUBLE)
-        kinds = 2 * double + found.rounded  # Problems of one kind can share a course.
-        x, status = np.empty_like(starts), np.empty(starts.shape[:2], np.intp)
-        values, violations = np.empty(status.shape), np.empty(status.shape)
+        kinds = 2 * double + found.rounded
+        if self.n_outputs > 1 and len(steering.fd_step):
+            kinds = kinds + 4 * np.unique(self.box.scale, axis=0, return_inverse=True)[1].ravel()
+        x, converged = np.empty_like(starts), np.empty(starts.shape[:2], bool)
         for kind in np.unique(kinds):
-            which = np.flatnonzero(kinds == kind)
-            precision, noise = DOUBLE if kind // 2 else SINGLE, np.median(found.noise[which])
-            course = Course(self.problem, steering, precision, n_steps, noise, bool(kind % 2))
-            seeds = Seeds.at(course, starts, Styles.of(n, steering.automatic), tracked=1)
-            seeds.status[kinds[seeds.problem] != kind] = Status.CONVERGED  # so that they rest
-            for last in range(0, n_steps, _LONGEST_LEG):
-                seeds.make_room(last := min(last + _LONGEST_LEG, n_steps))
-                self.crew.advance(course, seeds, last)
-            self.crew.visit(course, seeds)
-            x[:, which] = seeds["best_x"].T.reshape(n, -1, d)[:, which]
-            status[:, which] = seeds.status.reshape(n, -1)[:, which]
-            values[:, which] = seeds["best_value"].reshape(n, -1)[:, which]
-            violations[:, which] = seeds.violations().reshape(n, -1)[:, which]
-        order = np.lexsort((values, violations, ~np.isfinite(values)), axis=0)
-        x = np.take_along_axis(x, order[..., None], axis=0)
-        return legal(box, x), np.take_along_axis(status, order, axis=0)
+            part = self._take(which := np.flatnonzero(kinds == kind))
+            precision, noise = DOUBLE if double[which[0]] else SINGLE, np.median(found.noise[which])
+            rounded = bool(found.rounded[which[0]])
+            course = Course(part.problem, steering, precision, n_steps, noise, rounded)
+            x[:, which], converged[:, which] = part._follow(course, starts[:, which])
+        return legal(self.box, x), converged
+
+    def _follow(self, course: Course, starts: Floats) -> tuple[Reals, Flags]:
+        n, size, d = starts.shape
+        seeds = Seeds.at(course, starts, Styles.of(n, course.steering.automatic), tracked=1)
+        for first in range(0, course.n_steps, _LONGEST_LEG):
+            seeds.make_room(last := min(first + _LONGEST_LEG, course.n_steps))
+            self.crew.advance(course, seeds, last)
+        self.crew.visit(course, seeds)
+        values, violations = (a.reshape(n, size) for a in (seeds["best_value"], seeds.violations()))
+        order = np.lexsort((values, violations, ~np.isfinite(values)), axis=0), np.arange(size)
+        converged = seeds.status.reshape(n, size) == int(Status.CONVERGED)
+        return seeds["best_x"].T.reshape(n, size, d)[order], converged[order]
 
     def polish(self, starts: Floats, problems: Indices, maxfev: int) -> Polished:
         """`starts` is (m, d)."""

@@ -107,7 +107,8 @@ def curve_fit(
     columns, note = solve(table, build, statistics, p0 is not None, ftol, **options)
     shaped = {name: a.reshape(curves.shape + a.shape[1:]) for name, a in columns.items()}
     pcov, result = shaped.pop("pcov"), ManyResult(**shaped, note=note)
-    popt = np.where(result.success[..., None], result.x, np.nan)
+    popt = result.x.copy() if full_output else result.x
+    popt[~result.success] = np.nan
     return (popt, pcov, result) if full_output else (popt, pcov)
 
 

@@ -123,16 +123,15 @@ class Job:
     def _search(self, number: int, batch: Batch, start: Floats | None) -> Points:
         plan, rng = self.rounds[number], np.random.default_rng([self.entropy, number])
         x = batch.draw(plan.n_seeds, plan.n_draws, rng, self.dtype)
-        status = np.full(x.shape[:2], Status.UNFINISHED)
+        at_rest = np.zeros(x.shape[:2], bool)
         if plan.n_steps:
             if start is not None:
                 x[0] = start[0]
-            found = batch.survey(self.steering)
-            x, status = batch.descend(x, found, self.steering, self.dtype, plan.n_steps)
+            x, at_rest = batch.descend(x, self.steering, self.dtype, plan.n_steps)
         x = x[: plan.n_polished]
         ends = batch.polish(x.reshape(-1, x.shape[2]), batch.problems(len(x)), plan.patience)
         points = Points.of(ends, x.shape[:2])
         if not self.effort.polish:
-            stopped = (points.status == int(Status.UNFINISHED)) & (status[: len(x)] == 0)
+            stopped = (points.status == int(Status.UNFINISHED)) & at_rest[: len(x)]
             points.status[stopped] = Status.CONVERGED
         return points

@@ -101,10 +101,8 @@ def in_doubt_after(plan: Round, batch: Batch, leaders: Points, noise: Floats) ->
 
 def _as_good(batch: Batch, values: Floats, best_x: Floats, converged: Flags) -> Flags:
     lowest = values.min(axis=0)
-    excess, tolerance = (
-        values - lowest,
-        (_PLAINLY_EQUAL + _FTOLS * batch.problem.ftol) * abs(lowest),
-    )
+    excess = values - lowest
+    tolerance = (_PLAINLY_EQUAL + _FTOLS * batch.problem.ftol) * abs(lowest)
     which = np.flatnonzero((converged & (excess > tolerance) & (excess < np.inf)).any(axis=0))
     if len(which):
         tolerance[which] += value_tolerance(

@@ -6,7 +6,7 @@ from .._search.crew import NO_LIMIT
 from .._search.objective import Objective
 from .._search.survey import survey_cost
 
-N_SURVEYED = 3
+_N_SURVEYED = 3  # the `check_points`
 _COSTLY = 2000  # nanoseconds for a stencil: any Python call, or about 500 traced points
 _CHEAP = 60  # Under this, the descent costs less than the polish, and so can be longer.
 _FIXED_RATE_STEPS = 1000
@@ -40,7 +40,7 @@ class Round:
         descent = self.n_steps * (2 * d + 1) + 1 if self.n_steps else 0
         per_seed = self.n_draws * (self.n_draws > 1) + descent
         ties = (2 * d + 1) * (self.n_seeds > 0)
-        return survey_cost(N_SURVEYED, d) * (self.n_steps > 0) + self.n_seeds * per_seed + ties
+        return survey_cost(_N_SURVEYED, d) * (self.n_steps > 0) + self.n_seeds * per_seed + ties
 
 
 _FROM_START = Round(0, 1, 0, 0, 1, 1)
@@ -110,5 +110,10 @@ def _within(rounds: list[Round], maxfev: int, d: int, has_start: bool) -> list[R
         patience = min(r.patience, (maxfev - r.fixed_cost(d)) // n_polished)
         affordable.append(replace(r, patience=patience))
         maxfev -= r.fixed_cost(d) + n_polished * patience
-    alone = _FROM_START if has_start else Round(1, 1, 0, 1)
-    return affordable or [replace(alone, patience=min(maxfev, rounds[0].patience))]
+        spare = maxfev // n_polished
+    if not affordable:
+        alone = _FROM_START if has_start else Round(1, 1, 0, 1)
+        return [replace(alone, patience=min(maxfev, rounds[0].patience))]
+    if (last := affordable[-1]).patience > 1:  # The last polish may use what is left.
+        affordable[-1] = replace(last, patience=last.patience + spare)
+    return affordable

@@ -82,7 +82,7 @@ class Course:
         # A difference must stand well clear of the noise, and it shrinks as the spread squared.
         self._least_spread = min(float(np.sqrt(noise)), WIDE / 4)
         # A constraint gives way over a step of the automatic stencil, or else a fixed distance.
-        fixed = np.mean(self.fd_step / box.scale) if len(self.fd_step) else self._accurate_spread
+        fixed = np.mean(self.fd_step / box.scale[0]) if len(self.fd_step) else self._accurate_spread
         self.stretch = (
             _GIVE / np.clip(fixed, 1e-15, _GIVE) if len(self.fd_step) or len(self.lr) else 1.0
         )

@@ -158,7 +158,7 @@ def test_a_bottomless_problem_says_so():
 def mixed_problems():
     """Boxes that differ in precision, in openness and in the decades that they span."""
     rng = np.random.default_rng(3)
-    boxes = np.array([BOX, [(1e-3, 9)] * 2, [(0, np.inf)] * 2, [(1 - 1e-4, 1 + 1e-4)] * 2])
+    boxes = np.array([BOX, [(1e-3, 9)] * 2, [(0, np.inf)] * 2, [(1 - 1e-4, 1 + 1e-4), (0.1, 0.1)]])
     data, bounds = rng.uniform(0, 4, (300, 2)), boxes[rng.integers(4, size=300)]
     return data, bounds, solve("jit", ripples, data, bounds, workers=1)
 
@@ -170,6 +170,20 @@ def test_neighbours_change_no_bit(rows):
     assert_same_bits(whole, solve("jit", ripples, data[rows], bounds[rows]), rows)
 
 
+def test_neighbours_change_no_bit_under_constraints():
+    data, bounds = TARGETS[:6], np.linspace(2, 7, 6)[:, None, None] * [(-1, 1), (-1, 1)]
+    options = {"constraints": scipy.optimize.LinearConstraint([[1, 2]], 1), "fd_step": 1e-3}
+    whole = solve("jit", ripples, data, bounds, **options)
+    assert_same_bits(whole, solve("jit", ripples, data[4:], bounds[4:], **options), slice(4, None))
+
+
+def test_absolute_deviations_reach_the_median():
+    data = np.random.default_rng(5).normal(size=(50, 11))
+    result = solve("jit", lambda x, y: abs(y - x[0]).sum(), data, [(-9, 9)])
+    np.testing.assert_allclose(result.x[:, 0], np.median(data, axis=1), atol=1e-7)
+    assert result.success.all()
+
+
 def test_chunks_and_threads_change_no_bit(monkeypatch):
     data, bounds, whole = mixed_problems()
     monkeypatch.setattr(chunker, "_MOST_PROBLEMS", 23)
@@ -177,7 +191,7 @@ def test_chunks_and_threads_change_no_bit(monkeypatch):
     assert_same_bits(whole, solve("jit", ripples, data, bounds, workers=3))
 
 
-@pytest.mark.parametrize("maxfev", [1, 7, 60, 300, 1500])
+@pytest.mark.parametrize("maxfev", [1, 7, 60, 300, 1500, 9000])
 @pytest.mark.parametrize(
     "options", [{}, {"x0": [1, 1]}, {"n_seeds": 4}, {"polish": False, "x0": [1, 1]}], ids=str
 )
