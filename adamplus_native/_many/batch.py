@@ -13,7 +13,7 @@ from .._search.polish import Polished
 from .._search.problem import Problem, Status
 from .._search.seeds import Seeds
 from .._search.starts import Styles, latin_hypercube, place_starts
-from .._search.survey import DOUBLE, SINGLE, survey
+from .._search.survey import DOUBLE, SINGLE, Survey, survey
 from .._typing import Flags, Floats, Indices, Precision, Reals
 from .table import Chunk
 
@@ -77,16 +77,19 @@ class Batch:
         chosen, values = kernels(dtype).screen(evaluator, draws, which)
         return draws[chosen, np.arange(n)[:, None], which], values
 
+    def survey(self, steering: Steering) -> Survey:
+        """It looks at the same points in each round, so that feasibility means the same in all."""
+        points = self.chunk.check_points()
+        sample = np.broadcast_to(points, (len(points), *self.box.low.shape))
+        found = survey(self.crew, self.box, sample, steering.fd_step, steering.lr)
+        self.problem = replace(self.problem, output_scale=found.output_scale)
+        return found
+
     def descend(
         self, starts: Floats, steering: Steering, dtype: Precision | None, n_steps: int
     ) -> tuple[Floats, Flags]:
         """Each seed's best point and whether it has converged, with a problem's best seed first."""
-        # The same points in each round, so that feasibility means the same in all.
-        sample = self.chunk.check_points()
-        sample = np.broadcast_to(sample, (len(sample), *self.box.low.shape))
-        found = survey(self.crew, self.box, sample, steering.fd_step, steering.lr)
-        self.problem = replace(self.problem, output_scale=found.output_scale)
-
+        found = self.survey(steering)
         # Problems share a course only if it would be the same for each alone.
         double = found.needs_double if dtype is None else np.full(len(self.chunk), dtype == DOUBLE)
         kinds = 2 * double + found.rounded

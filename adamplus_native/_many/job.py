@@ -80,8 +80,10 @@ class Job:
         if self.statistics:
             noise = self.statistics.noise_levels(chunk)
         for number, plan in enumerate(self.rounds):
+            if number and not plan.n_seeds:  # It only finishes what the others have begun.
+                in_doubt = (leaders.status == int(Status.UNFINISHED)) & ~chunk.lacks_start()
             if not len(waiting := np.flatnonzero(in_doubt)):
-                break
+                continue
             points = plan.n_seeds * (plan.n_draws if len(chunk.box.low) > 1 else 1)
             numbers = len(waiting) * points * d
             parts = min(max(math.ceil(numbers / _MOST_NUMBERS), 1), len(waiting))
@@ -108,6 +110,8 @@ class Job:
         """One round, and its winners."""
         plan, x0, size = self.rounds[number], batch.chunk.x0, len(batch.chunk)
         start = None if number or x0 is None else legal(batch.box, x0[None])
+        if plan.constrained and not plan.n_steps:
+            batch.survey(self.steering)
         rivals = [self._search(number, batch, start)] if plan.n_seeds else []
         if start is not None:
             ends = batch.polish(start[0], batch.problems(1), plan.patience)

@@ -15,6 +15,7 @@ from .plan import Round
 
 # Searches whose values agree to this share have met, and need no closer look.
 _PLAINLY_EQUAL = 1e-9
+_SAME_BASIN = 3e-3  # of the box
 _DEEP = 0.25  # of the lowest draw
 _FTOLS = 100  # A slow fit stops with many of its last steps still to go.
 
@@ -76,7 +77,10 @@ def elect(batch: Batch, rivals: Points) -> Points:
     unbounded = rivals.status == int(Status.UNBOUNDED)
     best = np.where(unbounded.any(axis=0), unbounded.argmax(axis=0), best)
     winners = rivals[np.where(tied.any(axis=0) & ~unbounded.any(axis=0), nearest, best), each]
-    winners.votes = np.maximum((rivals.votes * tied).sum(axis=0), 1)
+    # A search that still crawls along a kink has at least said which basin it leads to.
+    beside = (abs(rivals.x - winners.x) <= _SAME_BASIN * batch.box.scale).all(axis=-1)
+    crawling = ~converged | (winners.status != int(Status.CONVERGED))
+    winners.votes = (rivals.votes * (tied | beside & crawling)).sum(axis=0)
     return winners
 
 
@@ -92,7 +96,9 @@ def in_doubt_after(plan: Round, batch: Batch, leaders: Points, noise: Floats) ->
     quorum = np.where(inside & deep & ~(value > noise[1]), plan.quorum, plan.wary_quorum)
     quorum[inside & deep & (value <= noise[0])] = 1
     quorum[(quorum == 1) & (value > noise[2])] = 2  # even from a start that is trusted
-    doubt: Flags = (leaders.status != int(Status.CONVERGED)) | (leaders.votes < quorum)
+    finishes_later = (leaders.status == int(Status.UNFINISHED)) & (quorum > 1)
+    sound = (leaders.status == int(Status.CONVERGED)) | finishes_later
+    doubt: Flags = ~sound | (leaders.votes < quorum)
     doubt &= leaders.status != int(Status.UNBOUNDED)
     if len(lost := np.flatnonzero(leaders.status == int(Status.NOT_FINITE))):
         doubt[lost] = ~batch.chunk.take(lost).has_gaps()  # No search would mend those.

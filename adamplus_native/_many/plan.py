@@ -34,13 +34,14 @@ class Round:
     quorum: int = 0
     wary_quorum: int = 0
     patience: int = NO_LIMIT  # evaluations for each polish; with 1 it only looks
+    constrained: bool = False
 
     def fixed_cost(self, d: int) -> int:
         """The most evaluations for a problem, but for the polish."""
         descent = self.n_steps * (2 * d + 1) + 1 if self.n_steps else 0
         per_seed = self.n_draws * (self.n_draws > 1) + descent
-        ties = (2 * d + 1) * (self.n_seeds > 0)
-        return survey_cost(_N_SURVEYED, d) * (self.n_steps > 0) + self.n_seeds * per_seed + ties
+        ties, surveyed = (2 * d + 1) * (self.n_seeds > 0), self.n_steps > 0 or self.constrained
+        return survey_cost(_N_SURVEYED, d) * surveyed + self.n_seeds * per_seed + ties
 
 
 _FROM_START = Round(0, 1, 0, 0, 1, 1)
@@ -66,6 +67,8 @@ def plan_rounds(
         rounds = _default_rounds(objective, has_start, trusts_start, is_fit)
     if maxiter is not None:
         rounds = [replace(r, n_steps=maxiter * (r.n_seeds > 0)) for r in rounds]
+    if constrained:
+        rounds = [replace(r, constrained=True) for r in rounds]
     if not polish:
         rounds = [replace(r, n_polished=1, patience=1) for r in rounds]
     return rounds if maxfev is None else _within(rounds, maxfev, d, has_start)
@@ -88,13 +91,13 @@ def _default_rounds(
     else:
         rounds = [drawn if has_start else Round(2, 48, 0, 2, 2, 4, patience)]
     rounds.append(Round(3, 32, 12, 3, 3, 4, 2 * patience))
-    rounds.append(Round(16, 16, 16, 4, 4, 6, (16 if costly else 4) * patience))
+    rounds.append(Round(16, 16, 16, 4, 4, 6, 2 * patience))
     if not costly:
         bonus = int(min(max(_CHEAP / max(objective.cost, 1), 1), 4))
-        rounds.append(Round(64 * bonus, 8, 30 * bonus, 16, patience=8 * patience))
+        rounds.append(Round(64 * bonus, 8, 30 * bonus, 16, patience=2 * patience))
     if objective.constraints.names:  # The value alone says little of a draw.
         rounds = [replace(r, n_draws=1, n_steps=max(2 * r.n_steps, 30)) for r in rounds]
-    return rounds
+    return [*rounds, replace(_FROM_START, patience=50 * patience)]
 
 
 def _within(rounds: list[Round], maxfev: int, d: int, has_start: bool) -> list[Round]:
