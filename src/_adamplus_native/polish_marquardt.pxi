@@ -3,6 +3,10 @@
 # Of a parameter's size. Forward differences are best near the root of the rounding; this is wider,
 # as the gradient comes from the change of the whole sum.
 cdef double FORWARD_SHARE = 3e-7
+# A probe that changes the residuals by the first of these shares of their first sum has leapt over
+# a feature, as at a peak whose centre is a time stamp. It is then narrowed down to the second.
+cdef double COARSE_PROBE = 1e-2, FINE_PROBE = 1e-9
+cdef double LEAST_FOCUS = 1e-20
 cdef double FIRST_DAMPING = 1e-3
 cdef double LEAST_DAMPING = 1e-14  # Less is lost in the rounding of the normal equations.
 cdef double MOST_DAMPING = 1e8  # With more, the model plays no part.
@@ -31,6 +35,7 @@ cdef class Marquardt(Stage):
     cdef bint *held
     cdef double damping, growth, promised, pivot, last_fall
     cdef Py_ssize_t steps
+    cdef double first_sum
     cdef bint converged, has_model
 
     def __init__(self, Walk walk):
@@ -71,10 +76,27 @@ cdef class Marquardt(Stage):
                 return self.promised > VISIBLE * self.walk.rounding() and self.propose(VALUES)
             self.adjust_damping(fall)
         self.walk.accept()
-        self.has_model = self.walk.want == GRAM
+        if self.steps == 0:
+            self.first_sum = self.walk.value[0]
+        self.has_model = self.walk.want == GRAM and not self.sharpen()
         if not self.has_model:
             return self.ask_stencil()
         return self.read_model() and self.steps < MOST_FIT_STEPS and self.propose(GRAM)
+
+    cdef bint sharpen(self) noexcept nogil:
+        """Whether a probe was too coarse, and has been narrowed."""
+        cdef Py_ssize_t j, d = self.walk.d
+        cdef double x, most
+        cdef double *focus = self.walk.focus
+        cdef bint narrowed = False
+        for j in range(d):
+            x = self.walk.x[j]
+            most = self.first_sum * (COARSE_PROBE if focus[j] == 1 else FINE_PROBE)
+            if self.walk.gram[j * d + j] > most > 0 and focus[j] > LEAST_FOCUS:
+                if fabs(self.walk.upper[j] - x) > 4 * self.walk.grain(j, x):
+                    focus[j] /= 100
+                    narrowed = True
+        return narrowed
 
     cdef void adjust_damping(self, double fall) noexcept nogil:
         """Nielsen's rule, let fall faster, since the polish mostly starts near a minimum."""

@@ -22,6 +22,7 @@ cdef class Walk(Scratch):
     cdef const double *output_scale
     cdef double ftol
     cdef double *start
+    cdef double *focus  # shrinks a size that has proved far too large
     cdef bint *movable  # by the methods that follow slopes
     cdef Py_ssize_t n_movable
     cdef bint is_cautious  # A parameter of one sign moves in proportion to its value.
@@ -53,10 +54,13 @@ cdef class Walk(Scratch):
         self.lower, self.upper, self.movable = self.doubles(d), self.doubles(d), self.flags(d)
         self.value, self.tried = self.doubles(k), self.doubles(k)
         self.down, self.up = self.doubles(k * d), self.doubles(k * d)
-        self.gram = self.doubles(d * d * has_gram)
+        self.focus, self.gram = self.doubles(d), self.doubles(d * d * has_gram)
 
     cdef void begin(self, double *best_x, double *best) noexcept nogil:
+        cdef Py_ssize_t j
         self.best_x, self.best, self.bottomless = best_x, best, False
+        for j in range(self.d):
+            self.focus[j] = 1
         assign(self.d, self.start, best_x)
         self.limits.begin()
         self.return_to_best()
@@ -90,9 +94,9 @@ cdef class Walk(Scratch):
     cdef inline double size(self, Py_ssize_t j) noexcept nogil:
         """A guess at how far a parameter must move to matter."""
         cdef double size = min(fabs(self.x[j]), self.reach(j))
-        if self.low[j] > 0 or self.high[j] < 0:
-            return size
-        return max(size, LEAST_SIZE * min(self.scale[j], LARGEST_SCALE))
+        if self.low[j] <= 0 <= self.high[j]:
+            size = max(size, LEAST_SIZE * min(self.scale[j], LARGEST_SCALE))
+        return self.focus[j] * size
 
     cdef inline double rounding(self) noexcept nogil:
         """The least error of the objective's value here."""

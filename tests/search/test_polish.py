@@ -113,6 +113,20 @@ def test_no_call_leaves_the_box_and_no_point_gets_worse(seed, kind, constrained)
     assert result.nfev <= 3000
 
 
+@pytest.mark.parametrize(("centre", "width"), [(1.7e9, 1), (0, 1e-9)])
+def test_a_peak_far_narrower_than_its_position_suggests(centre, width):
+    u = np.linspace(-5, 5, 50)
+    y = 3 * np.exp(-((u - 0.4) ** 2)) + np.random.default_rng(0).normal(0, 0.05, 50)
+
+    def residuals(b, t):
+        return b[0] * np.exp(-(((t - b[1]) / b[2]) ** 2)) - y
+
+    t, expected = centre + width * u, optimize.least_squares(residuals, [2, 0, 1], args=(u,)).x
+    result = polish("jit", lambda b: np.sum(residuals(b, t) ** 2), [2, centre, 1.5 * width])
+    assert result.success
+    np.testing.assert_allclose((result.x - [0, centre, 0]) / [1, width, width], expected, atol=1e-4)
+
+
 def test_a_polish_that_is_cut_short_claims_no_success():
     result = polish("point", rosenbrock, [-1.2, 1], maxfev=60)
     assert not result.success
