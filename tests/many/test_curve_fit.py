@@ -184,7 +184,7 @@ def test_a_frequency_is_found_within_loose_bounds():
     ("x_unit", "x_origin", "y_unit", "y_origin"),
     [
         (1e-9, 0, 1, 0),
-        (1, 6e5, 1, 0),
+        (1, 1.7e9, 1, 0),
         (1, 0, 1e-30, 0),
         (1, 0, 1e30, 0),
         (1, 0, 1, 1e5),
@@ -198,7 +198,7 @@ def test_units_and_origins_change_nothing(kind, x_unit, x_origin, y_unit, y_orig
     popt, pcov = ap.curve_fit(kind(peak), x, y, START * units + origins, rng=0)
     expected, covariance = loop(peak, X, Y, TRUTH)
     errors = np.sqrt(np.einsum("pii->pi", covariance))
-    np.testing.assert_array_less(abs((popt - origins) / units - expected), 0.05 * errors)
+    np.testing.assert_array_less(abs((popt - origins) / units - expected), 0.02 * errors)
     np.testing.assert_allclose(np.sqrt(np.einsum("pii->pi", pcov)) / units, errors, rtol=0.01)
 
 
