@@ -105,7 +105,9 @@ def test_many_searches_leak_neither_memory_nor_threads():
             threads = {"workers": 2} if i % 3 == 0 else {}
             ap.minimize(**options, bounds=[(-5, 5)] * 2, n_seeds=2, maxiter=1, rng=i, **threads)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], threading.active_count()
+        return tracemalloc.get_traced_memory()[0], sum(
+            t.name.startswith("adamplus") for t in threading.enumerate()
+        )
 
     tracemalloc.start()
     try:
@@ -113,4 +115,4 @@ def test_many_searches_leak_neither_memory_nor_threads():
     finally:
         tracemalloc.stop()
     assert later_memory - memory < 300 * 100
-    assert later_threads <= threads + 2
+    assert later_threads <= threads + 1
