@@ -8,10 +8,10 @@ from ._config import show_config
 from ._jit import TraceError, jit
 from ._many import ManyResult, curve_fit, minimize_many
 from ._minimize import minimize, scipy_method
+from ._problem.problem import Status
 from ._rule import Adam
 from ._search.lr_check import LearningRateWarning
 from ._search.multistart import MultiStart
-from ._search.problem import Status
 from ._search.result import Result
 
 __all__ = [

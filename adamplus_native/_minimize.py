@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ._checkpoint import FilePath
+from ._problem.bounds import parse_bounds, parse_starts
 from ._rule import Adam
-from ._search.bounds import parse_bounds, parse_starts
 from ._search.multistart import MultiStart
 from ._search.result import Result
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import adamplus_native as ap
 from adamplus_native._jit import trace
-from adamplus_native._search.objective import Constraints
+from adamplus_native._problem.objective import Constraints
 
 from . import by_jax
 from .by_hand import numba_adam, numpy_adam

@@ -12,8 +12,8 @@ from _adamplus_native.compiler import MOST_NODES, GraphTooLarge
 from _adamplus_native.float64 import Evaluator
 from _adamplus_native.machine import Op
 
-from .._search.dense import DenseObjective
-from .._search.objective import Constraints, Data, Objective, kernels
+from .._problem.dense import DenseObjective
+from .._problem.objective import Constraints, Data, Objective, kernels
 from .._typing import Floats, Indices, Precision, Reals
 from . import functions, ufuncs  # noqa: F401  They fill the tables of what can be recorded.
 from .check import check_values, steady_values

@@ -1,4 +1,4 @@
-"""Many small problems in one call, on the engine of `_search`."""
+"""Many small problems in one call, on the engine that one search uses."""
 
 from .curve_fit import curve_fit
 from .minimize import minimize_many

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._search.bounds import legal
-from .._search.constraints import violation
-from .._search.course import Course, Steering
-from .._search.crew import Crew
-from .._search.objective import kernels
-from .._search.polish import Polished
-from .._search.problem import Problem, Status
-from .._search.seeds import Seeds
-from .._search.starts import Styles, latin_hypercube, place_starts
-from .._search.survey import DOUBLE, SINGLE, Survey, survey
+from .._engine.course import Course, Steering
+from .._engine.crew import Crew
+from .._engine.polish import Polished
+from .._engine.seeds import Seeds
+from .._engine.starts import Styles, latin_hypercube, place_starts
+from .._engine.survey import DOUBLE, SINGLE, Survey, survey
+from .._problem.bounds import legal
+from .._problem.constraints import violation
+from .._problem.objective import kernels
+from .._problem.problem import Problem, Status
 from .._typing import Flags, Floats, Indices, Precision, Reals
 from .table import Chunk
 

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from .._search.objective import Objective
+from .._problem.objective import Objective
 from .._typing import Flags
 
 _SECONDS = 0.25  # long beside a chunk's fixed costs of some 10 ms, and short for a progress bar

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import as_floats, as_number
 from .._jit import Jitted
-from .._search.objective import Data, Objective
+from .._problem.objective import Data, Objective
 from .._search.options import make_objective
 from .._typing import Floats
 from .curves import Curves

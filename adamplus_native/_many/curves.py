@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import as_floats
-from .._search.objective import Data
+from .._problem.objective import Data
 from .._typing import Floats
 from .stacks import as_stack, is_masked, read_flat
 from .table import Table

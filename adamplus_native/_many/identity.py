@@ -6,9 +6,9 @@ from dataclasses import asdict
 import numpy as np
 
 from .._checkpoint import Arrays, Saved, digest
-from .._search.settings import objective_settings, rule_settings
-from .._search.survey import DOUBLE
-from .._search.witnesses import Witnesses
+from .._engine.survey import DOUBLE
+from .._search.resume.settings import objective_settings, rule_settings
+from .._search.resume.witnesses import Witnesses
 from .._typing import Floats
 from .job import Job
 from .table import Table

@@ -7,7 +7,7 @@ import numpy as np
 
 from _adamplus_native.float64 import Evaluator
 
-from .._search.box import Box
+from .._problem.box import Box
 from .._typing import Floats
 
 _FIRST_STEP, _WIDEST_STEP = 3e-7, 1e-2  # of a parameter's size

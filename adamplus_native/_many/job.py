@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from _adamplus_native.brake import Brake
 
 from .._checkpoint import Arrays
-from .._search.bounds import legal
-from .._search.constraints import excesses
-from .._search.course import Steering
-from .._search.crew import Crew
-from .._search.objective import Objective
-from .._search.polish import Polished
-from .._search.problem import Status
+from .._engine.course import Steering
+from .._engine.crew import Crew
+from .._engine.polish import Polished
+from .._problem.bounds import legal
+from .._problem.constraints import excesses
+from .._problem.objective import Objective
+from .._problem.problem import Status
 from .._typing import Floats, Precision
 from .batch import Batch
 from .leaders import Points, elect, in_doubt_after

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._search.polish import Polished
-from .._search.problem import Status
+from .._engine.polish import Polished
+from .._problem.problem import Status
 from .._search.ties import value_tolerance
 from .._typing import Flags, Floats, Indices
 from .batch import Batch

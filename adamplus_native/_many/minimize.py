@@ -13,10 +13,10 @@ from _adamplus_native.brake import Halted
 
 from .._checkpoint import FilePath
 from .._checks import as_count, as_number
+from .._engine.crew import NO_LIMIT
 from .._executor import Remote
+from .._problem.objective import Data, Objective
 from .._rule import Adam
-from .._search.crew import NO_LIMIT
-from .._search.objective import Data, Objective
 from .._search.options import check_workers, make_objective, make_steering, parse_args, parse_dtype
 from .._typing import Floats
 from .job import Columns, Job, Statistics, blank

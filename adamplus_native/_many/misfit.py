@@ -10,8 +10,8 @@ import numpy as np
 from _adamplus_native.float64 import Evaluator
 
 from .._checks import as_floats
-from .._search.objective import Constraints, Data, Objective, kernels
-from .._search.survey import DOUBLE
+from .._engine.survey import DOUBLE
+from .._problem.objective import Constraints, Data, Objective, kernels
 from .._typing import Floats, Precision
 from .losses import Loss
 

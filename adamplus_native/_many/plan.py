@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from .._search.crew import NO_LIMIT
-from .._search.objective import Objective
-from .._search.survey import survey_cost
+from .._engine.crew import NO_LIMIT
+from .._engine.survey import survey_cost
+from .._problem.objective import Objective
 
 _N_SURVEYED = 3  # the `check_points`
 _COSTLY = 2000  # nanoseconds for a stencil: any Python call, or about 500 traced points

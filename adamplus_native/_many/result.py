@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._search.problem import Status
+from .._problem.problem import Status
 from .._search.report import MESSAGES
 from .._typing import Flags, Floats
 

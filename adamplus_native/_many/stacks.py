@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._search.objective import Data
+from .._problem.objective import Data
 
 
 def parse_data(data: Any) -> tuple[int, Callable[[slice], Data]]:

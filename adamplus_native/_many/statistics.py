@@ -8,9 +8,9 @@ from _adamplus_native.brake import Brake
 from _adamplus_native.float64 import covariances
 
 from .._checkpoint import Arrays
-from .._search.objective import Data, Objective
-from .._search.problem import Status
-from .._search.survey import DOUBLE
+from .._engine.survey import DOUBLE
+from .._problem.objective import Data, Objective
+from .._problem.problem import Status
 from .._typing import Floats
 from .jacobian import gram_and_steps
 from .job import Columns

@@ -1,1 +1,1 @@
-"""The search: from checked input, through the descent and the polish, to a result."""
+"""One problem's search, from its options to its result."""

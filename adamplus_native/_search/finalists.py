@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from .._engine.crew import Crew
+from .._engine.plan import polish_cost
+from .._engine.polish import Polished
+from .._engine.ranking import SAME_BASIN, best_first, distinct
+from .._engine.seeds import Seeds
+from .._problem.constraints import violation
+from .._problem.problem import Problem, Status
 from .._typing import Flags, Floats, Indices, Reals
-from .constraints import violation
-from .crew import Crew
-from .plan import polish_cost
-from .polish import Polished
-from .problem import Problem, Status
-from .ranking import SAME_BASIN, best_first, distinct
-from .seeds import Seeds
 from .ties import value_tolerance
 
 _CANDIDATES = 4096  # the best seeds, among which the distinct ones are sought

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from .._engine.course import Course
+from .._engine.crew import Crew
+from .._engine.plan import polish_cost
+from .._engine.ranking import SAME_BASIN, best_first
+from .._engine.seeds import Seeds
+from .._problem.problem import Status
 from .._progress import Progress
-from .course import Course
-from .crew import Crew
 from .finalists import Finalists
 from .noise import crowd_centre, remeasure
 from .offspring import Parents, breed
-from .plan import polish_cost
-from .problem import Status
-from .ranking import SAME_BASIN, best_first
-from .seeds import Seeds
-from .state import State
+from .resume.state import State
 
 # Generations without a gain before the search ends: if all finalists found one point, and if not.
 _PATIENCE_IF_AGREED, _PATIENCE = 1, 4

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._engine.crew import Crew
+from .._engine.polish import Polished
+from .._engine.ranking import SAME_BASIN, best_first, distinct
+from .._problem.bounds import legal
+from .._problem.constraints import violation
+from .._problem.problem import Problem, Status
 from .._typing import Flags, Floats, Indices
-from .bounds import legal
-from .constraints import violation
-from .crew import Crew
 from .finalists import Finalists
-from .polish import Polished
-from .problem import Problem, Status
-from .ranking import SAME_BASIN, best_first, distinct
 from .ties import value_tolerance
 
 _MOST = 1024  # minima

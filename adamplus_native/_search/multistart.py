@@ -17,18 +17,27 @@ from _adamplus_native.brake import Halted
 
 from .._checkpoint import Checkpoint, FilePath
 from .._checks import as_count, as_number
+from .._engine.course import Course
+from .._engine.crew import NO_LIMIT
+from .._engine.plan import check_memory, default_plan, fit_plan, fit_to_time
+from .._engine.seeds import Seeds
+from .._engine.starts import Styles, check_points, latin_hypercube, place_starts
+from .._engine.survey import DOUBLE, SINGLE, survey
 from .._executor import Remote
+from .._problem.bounds import (
+    check_inside,
+    legal,
+    make_box,
+    parse_bounds,
+    parse_integrality,
+    parse_starts,
+)
+from .._problem.problem import Problem
 from .._progress import Progress
 from .._rule import Adam
 from .._typing import Reals
-from .bounds import check_inside, legal, make_box, parse_bounds, parse_integrality, parse_starts
-from .course import Course
-from .crew import NO_LIMIT
-from .dispatch import Dispatcher
 from .finalists import Anchor, Finalists
 from .finish import finish
-from .journal import Journal
-from .keeper import KIND, Keeper
 from .lr_check import LearningRateWarning
 from .options import (
     check_workers,
@@ -38,15 +47,13 @@ from .options import (
     parse_dtype,
     seed_count,
 )
-from .plan import check_memory, default_plan, fit_plan, fit_to_time
-from .problem import Problem
 from .report import report
 from .result import Result
-from .seeds import Seeds
-from .settings import saved_options
-from .starts import Styles, check_points, latin_hypercube, place_starts
-from .state import State
-from .survey import DOUBLE, SINGLE, survey
+from .resume.dispatch import Dispatcher
+from .resume.journal import Journal
+from .resume.keeper import KIND, Keeper
+from .resume.settings import saved_options
+from .resume.state import State
 
 _ROUND_SECONDS = 0.5  # between looks at the progress
 _TASKS_PER_ROUND = 60  # of the shortest kind, for each worker, since all wait at a round's end

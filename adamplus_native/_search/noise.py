@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from .._engine.course import Course
+from .._engine.crew import Crew
+from .._engine.ranking import best_first
+from .._engine.seeds import Seeds
+from .._problem.bounds import legal
 from .._typing import Floats, Reals
-from .bounds import legal
-from .course import Course
-from .crew import Crew
-from .ranking import best_first
-from .seeds import Seeds
 
 _REPEATS = 64  # of each candidate, which cuts the noise to an eighth
 _GLIMPSE = 8

@@ -13,15 +13,15 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
+from .._engine.course import WIDE, Course
+from .._engine.crew import Crew
+from .._engine.plan import Plan, polish_cost
+from .._engine.ranking import SAME_BASIN, best_first, distinct
+from .._engine.seeds import Seeds
+from .._engine.starts import Styles, place_starts
+from .._problem.box import Box
 from .._typing import Floats, Reals
-from .box import Box
-from .course import WIDE, Course
-from .crew import Crew
 from .noise import noise_at
-from .plan import Plan, polish_cost
-from .ranking import SAME_BASIN, best_first, distinct
-from .seeds import Seeds
-from .starts import Styles, place_starts
 
 _MOST_GENERATIONS = 40
 # A gain counts if it passes this share of the parents' range of values.

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._checks import as_count, as_floats, as_number
+from .._engine.course import Steering
+from .._engine.survey import DOUBLE, SINGLE
 from .._jit import Jitted, trace
+from .._problem.constraints import parse_constraints
+from .._problem.dense import DenseObjective
+from .._problem.objective import Data, Objective
 from .._rule import Adam
 from .._threads import thread_count
 from .._typing import Floats, Precision
-from .constraints import parse_constraints
-from .course import Steering
-from .dense import DenseObjective
-from .objective import Data, Objective
-from .survey import DOUBLE, SINGLE
 
 
 def make_steering(

@@ -5,18 +5,18 @@ import functools
 
 import numpy as np
 
+from .._engine.course import Course
+from .._engine.crew import Crew
+from .._engine.ranking import best_first
+from .._engine.seeds import Seeds
+from .._problem.constraints import excesses, violation, violations
+from .._problem.objective import Objective
+from .._problem.problem import Problem, Status
 from .._typing import Floats
-from .constraints import excesses, violation, violations
-from .course import Course
-from .crew import Crew
 from .finalists import Anchor, Finalists
 from .lr_check import LearningRateCheck, check_learning_rate
 from .minima import Minimum, polished_minima, unpolished_minima
-from .objective import Objective
-from .problem import Problem, Status
-from .ranking import best_first
 from .result import Result
-from .seeds import Seeds
 
 MESSAGES = {
     Status.CONVERGED: "Converged.",

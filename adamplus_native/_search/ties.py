@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from .._engine.crew import Crew
+from .._problem.box import Box
 from .._typing import Floats, Indices
-from .box import Box
-from .crew import Crew
 
 # Two searches that reach one minimum agree to about this share of its value, and of its position.
 _VALUE_AGREEMENT, _POSITION_AGREEMENT = 1e-10, 1e-6

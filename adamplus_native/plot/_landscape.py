@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import as_count
-from .._search.bounds import make_box, parse_bounds, parse_integrality
-from .._search.box import Box
-from .._search.crew import Crew
+from .._engine.crew import Crew
+from .._problem.bounds import make_box, parse_bounds, parse_integrality
+from .._problem.box import Box
 from .._search.options import make_objective, parse_args
 from .._search.result import Result
 from .._typing import Floats

@@ -11,12 +11,12 @@ from _adamplus_native.machine cimport NONE, Instruction, Op
 
 cnp.import_array()
 
-include "graph.pxi"
-include "branches.pxi"
-include "chains.pxi"
-include "simplify.pxi"
-include "terms.pxi"
-include "squares.pxi"
-include "stencil.pxi"
-include "fusion.pxi"
-include "schedule.pxi"
+include "../compiler/graph.pxi"
+include "../compiler/branches.pxi"
+include "../compiler/chains.pxi"
+include "../compiler/simplify.pxi"
+include "../compiler/terms.pxi"
+include "../compiler/squares.pxi"
+include "../compiler/stencil.pxi"
+include "../compiler/fusion.pxi"
+include "../compiler/schedule.pxi"

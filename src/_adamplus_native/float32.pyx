@@ -2,13 +2,13 @@
 
 ctypedef float real
 
-include "evaluator.pxi"
-include "dense.pxi"
-include "interpreter.pxi"
-include "pointwise.pxi"
-include "batch.pxi"
-include "curve.pxi"
-include "screen.pxi"
-include "lanes.pxi"
-include "penalty.pxi"
-include "descent.pxi"
+include "../evaluators/evaluator.pxi"
+include "../evaluators/dense.pxi"
+include "../evaluators/interpreter.pxi"
+include "../evaluators/pointwise.pxi"
+include "../evaluators/batch.pxi"
+include "../evaluators/curve.pxi"
+include "../descent/screen.pxi"
+include "../descent/lanes.pxi"
+include "../descent/penalty.pxi"
+include "../descent/descent.pxi"

@@ -14,8 +14,8 @@ cdef extern from *:
     #define CYTHON_INLINE inline __attribute__((always_inline))
     """
 
-include "elementary.pxi"
-include "ufuncs.pxi"
+include "../machine/elementary.pxi"
+include "../machine/ufuncs.pxi"
 
 
 cdef inline floating operate(int op, floating a, floating b) noexcept nogil:

@@ -23,7 +23,7 @@ cdef enum:
 
 ROW_MULTIPLE = LANES
 
-include "model_products.pxi"
-include "model_factors.pxi"
-include "model_topics.pxi"
-include "model_columns.pxi"
+include "../models/products.pxi"
+include "../models/factors.pxi"
+include "../models/topics.pxi"
+include "../models/columns.pxi"

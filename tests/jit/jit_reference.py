@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from adamplus_native._jit import trace
-from adamplus_native._search.objective import Constraints
+from adamplus_native._problem.objective import Constraints
 
 
 def draw(d, n, low=-2.0, high=2.0, seed=0):

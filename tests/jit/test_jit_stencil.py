@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jit_reference import assert_records, assert_stencil, at_probes, draw, length, traced
 from numpy.testing import assert_allclose, assert_array_equal
 
-from adamplus_native._search.objective import Constraints
+from adamplus_native._problem.objective import Constraints
 
 pytestmark = pytest.mark.kernel
 

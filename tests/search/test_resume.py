@@ -16,7 +16,8 @@ from scipy.optimize import NonlinearConstraint
 
 import adamplus_native as ap
 from adamplus_native import _checkpoint
-from adamplus_native._search import dispatch, multistart
+from adamplus_native._search import multistart
+from adamplus_native._search.resume import dispatch
 
 pytestmark = pytest.mark.filterwarnings("ignore::adamplus_native.LearningRateWarning")
 WITNESSES = 9  # the calls that a resume takes to recognise the objective

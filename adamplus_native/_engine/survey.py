@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._problem.box import Box
 from .._typing import Flags, Floats
-from .box import Box
 
 if TYPE_CHECKING:
     from .crew import Crew

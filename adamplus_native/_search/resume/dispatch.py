@@ -13,18 +13,18 @@ from numpy.typing import NDArray
 
 from _adamplus_native.brake import Brake
 
-from .._executor import TASKS_PER_WORKER, Remote, Unfinished
-from .._threads import thread_count
-from .._typing import Floats, Indices
+from ..._engine.course import Course
+from ..._engine.crew import Crew
+from ..._engine.polish import Polished
+from ..._engine.seeds import Seeds
+from ..._executor import TASKS_PER_WORKER, Remote, Unfinished
+from ..._problem.objective import Objective
+from ..._problem.problem import Problem
+from ..._threads import thread_count
+from ..._typing import Floats, Indices
 from . import calls
 from .calls import Call
-from .course import Course
-from .crew import Crew
 from .journal import Journal
-from .objective import Objective
-from .polish import Polished
-from .problem import Problem
-from .seeds import Seeds
 
 _PART_SECONDS = 1.0  # of work here, between two chances to save
 _COSTLY = 1e6  # nanoseconds for a seed's step, beside which copying the seed costs nothing

@@ -9,12 +9,12 @@ from _adamplus_native import float32, float64
 from _adamplus_native.brake import Brake
 from _adamplus_native.float64 import Descent, Evaluator
 
+from .._problem.objective import Objective, kernels
+from .._problem.problem import Problem
 from .._threads import run_tasks, thread_count
 from .._typing import Floats, Indices, Precision
 from .course import Course
-from .objective import Objective, kernels
 from .polish import Polished, polish
-from .problem import Problem
 from .seeds import Seeds
 from .survey import DOUBLE
 

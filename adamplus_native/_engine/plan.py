@@ -4,8 +4,8 @@ import math
 import os
 from dataclasses import dataclass, replace
 
+from .._problem.objective import Objective
 from .crew import NO_LIMIT
-from .objective import Objective
 from .survey import survey_cost
 
 _FIXED_RATE_STEPS = 1000

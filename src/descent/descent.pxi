@@ -23,7 +23,7 @@ def state_layout(Py_ssize_t d, Py_ssize_t n_sections, Py_ssize_t n_outputs):
 
 
 cdef class Descent:
-    """One thread's tile. `course` and `seeds` hold the arrays that `_search` describes."""
+    """One thread's tile. `course` and `seeds` hold the arrays that `_engine` describes."""
 
     cdef Evaluator evaluator
     cdef Penalty penalty  # None without constraints

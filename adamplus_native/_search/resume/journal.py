@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checkpoint import Arrays, Saved, digest
+from ..._checkpoint import Arrays, Saved, digest
 
 
 class Entry(NamedTuple):

@@ -11,12 +11,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._typing import Floats, Indices
-from .course import Course
-from .crew import POLISH_STENCILS, Crew
-from .polish import Polished
-from .problem import Problem
-from .seeds import Seeds
+from ..._engine.course import Course
+from ..._engine.crew import POLISH_STENCILS, Crew
+from ..._engine.polish import Polished
+from ..._engine.seeds import Seeds
+from ..._problem.problem import Problem
+from ..._typing import Floats, Indices
 
 
 @dataclass(frozen=True)

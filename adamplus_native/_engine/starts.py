@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._problem.bounds import legal
+from .._problem.box import Box
 from .._typing import Flags, Floats
-from .bounds import legal
-from .box import Box
 
 # A wide stencil sees through ripples but also through narrow basins, so seeds differ in how wide
 # they begin. The length is odd, so that each reach meets both scales.

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._checkpoint import Arrays, Saved
-from .._rule import Adam
-from .objective import Objective
+from ..._checkpoint import Arrays, Saved
+from ..._problem.objective import Objective
+from ..._rule import Adam
 
 _FROM_CODE = "fun", "constraints/"  # These describe what `load` is given again.
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from _adamplus_native.float64 import Evaluator, Polish
 
+from .._problem.constraints import tolerances
+from .._problem.problem import Problem, Status
 from .._typing import Floats, Indices, Reals
-from .constraints import tolerances
-from .problem import Problem, Status
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 
 from _adamplus_native.float64 import follow_leaders
 
+from .._problem.box import Box
 from .._typing import Indices, Reals
-from .box import Box
 
 # Best points this close, as a share of the box, are taken to lead to one minimum.
 SAME_BASIN = 3e-3

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._problem.constraints import descent_tolerances
+from .._problem.problem import Problem
 from .._rule import DEFAULT_BETAS, Adam
 from .._typing import Floats, Precision, Reals
-from .constraints import descent_tolerances
-from .problem import Problem
 from .survey import SINGLE
 
 # The automatic stencil narrows geometrically between these shares of the scale. A wide difference

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from _adamplus_native.float64 import state_layout
 
+from .._problem.box import Box
+from .._problem.problem import Status
 from .._typing import Flags, Floats, Indices, Reals
-from .box import Box
 from .course import Course
-from .problem import Status
 from .ranking import best_first
 from .starts import Styles
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._checkpoint import Arrays, Checkpoint, FilePath, Saved
-from .._typing import Floats
-from .course import Steering
-from .crew import Crew
-from .problem import Problem
+from ..._checkpoint import Arrays, Checkpoint, FilePath, Saved
+from ..._engine.course import Steering
+from ..._engine.crew import Crew
+from ..._problem.problem import Problem
+from ..._typing import Floats
 from .settings import objective_settings, rule_settings
 from .state import State
 

@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checkpoint import Arrays, Saved
-from .._typing import Floats
-from .course import Course, Steering
-from .finalists import Anchor, Finalists
+from ..._checkpoint import Arrays, Saved
+from ..._engine.course import Course, Steering
+from ..._engine.plan import Plan
+from ..._engine.seeds import Seeds
+from ..._engine.starts import Styles
+from ..._engine.survey import DOUBLE, SINGLE
+from ..._problem.problem import Problem, Status
+from ..._typing import Floats
+from ..finalists import Anchor, Finalists
 from .journal import Journal
-from .plan import Plan
-from .problem import Problem, Status
-from .seeds import Seeds
-from .starts import Styles
-from .survey import DOUBLE, SINGLE
 from .witnesses import Witnesses
 
 

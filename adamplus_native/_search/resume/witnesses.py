@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._checkpoint import Saved
-from .._typing import Floats
+from ..._checkpoint import Saved
+from ..._typing import Floats
 
 # What another machine or library may change, as a share of an output and of its scale.
 _ROUNDING, _FLOAT32_ROUNDING = 1e-10, 1e-5

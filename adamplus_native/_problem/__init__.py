@@ -1,0 +1,1 @@
+"""What is to be minimised: the box, the objective and its constraints."""
