@@ -2,8 +2,8 @@
 
 from libc.string cimport memcpy
 
-# NumPy costs least per point in calls that are long, yet whose arrays stay in the L2 cache.
-cdef Py_ssize_t FEWEST_POINTS = 512, MOST_POINTS = 16384, BATCH_BYTES = 140_000
+# NumPy costs least per point in calls that are long, yet whose arrays stay in cache (Zen 3).
+cdef Py_ssize_t FEWEST_POINTS = 512, MOST_POINTS = 16384, BATCH_BYTES = 800_000
 
 
 cdef inline Py_ssize_t batch_points(Py_ssize_t d) noexcept nogil:
@@ -25,7 +25,7 @@ cdef class BatchFunction(Function):
         self.centre = np.empty((n_outputs, 1))
         # Once glibc has seen a block of this size freed, it keeps the function's temporary arrays
         # on its heap. Before, it returns them to the kernel and faults them in again at each call.
-        np.empty(60 * BATCH_BYTES, np.uint8)
+        np.empty(20 * BATCH_BYTES, np.uint8)
 
     @staticmethod
     def best_width(Py_ssize_t d):
