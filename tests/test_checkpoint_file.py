@@ -1,6 +1,7 @@
 """The file itself: what is refused, and that a failed save harms nothing."""
 
 import contextlib
+import gc
 import resource
 import signal
 
@@ -68,6 +69,8 @@ def test_other_files_are_refused(file, write, fault):
         file.open()
 
 
+# NumPy 2.0 leaves its archive open after the error, and that complains when it is collected.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_leaves_the_last_file_whole(file):
     before, limits = file.path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
@@ -77,6 +80,7 @@ def test_a_full_disk_leaves_the_last_file_whole(file):
             file.write(SETTINGS, {"x": np.zeros(10_000)})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    gc.collect()
     assert file.path.read_bytes() == before
     assert list(file.path.parent.iterdir()) == [file.path]
 

@@ -22,6 +22,7 @@ class Tape:
         self.script: list[bool] = []  # the outcomes with which this run starts
         self.decisions = 0
         self.refused: TraceError | None = None  # kept, as the function may catch it
+        self.refused_index: object = None  # the value, if `refused` is for use as an index
 
     @property
     def is_full(self) -> bool:

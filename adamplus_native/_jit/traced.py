@@ -80,6 +80,9 @@ class Traced:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", [None])[0]
         options.pop("dtype", None)
+        if ufunc is np.power and inputs[-1] is self.tape.refused_index:
+            # In NumPy 2.0, `array ** value` first tries whether the value is an int.
+            self.tape.refused = self.tape.refused_index = None
         if method not in UFUNC_METHODS:
             self.tape.refuse(f"jit cannot record `{ufunc.__name__}.{method}`", "use a Python loop")
         if method == "__call__" and "where" in options:
@@ -117,6 +120,8 @@ class Traced:
         )
 
     def __index__(self) -> NoReturn:
+        if not self.tape.refused:
+            self.tape.refused_index = self
         self.tape.refuse(
             "jit cannot turn a value that depends on x into an int, an index or a loop's length",
             "round with np.floor or np.rint, look up with np.interp or np.select, and loop a fixed "
