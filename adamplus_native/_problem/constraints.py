@@ -21,6 +21,8 @@ _ABSOLUTE = 1e-7
 _ROUNDING = 16 * np.finfo(np.float64).eps
 # Seeds this near an equality, as a share of its scale, are ranked by their objective.
 _NEAR = 1e-3
+# Constraints times parameters. Each pair is held densely in every lane: about 600 bytes in all.
+_MOST_SLOPES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def parse_constraints(constraints: object, point: Floats, vectorized: bool) -> C
     none = Constraints.none(len(point))
     if not (parts := nonlinear + linear):
         return none
+    _check_size(sum(len(part.names) for part in parts), len(point))
     return Constraints(
         functions=tuple(part.source for part in nonlinear),
         sizes=tuple(len(part.names) for part in nonlinear),
@@ -64,6 +67,14 @@ def parse_constraints(constraints: object, point: Floats, vectorized: bool) -> C
         high=np.concatenate([part.high for part in parts]),
         names=tuple(name for part in parts for name in part.names),
     )
+
+
+def _check_size(count: int, d: int) -> None:
+    if count * d > _MOST_SLOPES:
+        raise ValueError(
+            f"{count:,} constraints on {d:,} parameters are too many: their product may be up to "
+            f"{_MOST_SLOPES:,}. Write limits on one parameter as bounds, or use a sparse solver"
+        )
 
 
 def _parse(constraint: object, name: str, point: Floats, vectorized: bool) -> _Part:
@@ -112,8 +123,10 @@ def _function(function: object, name: str) -> Callable[..., Any]:
 
 
 def _matrix(given: Any, name: str, d: int) -> Floats:
-    dense = given.toarray() if hasattr(given, "toarray") else given
-    matrix = np.atleast_2d(as_floats(dense, f"the matrix of {name}"))
+    if hasattr(given, "toarray"):
+        _check_size(given.shape[0], d)
+        given = given.toarray()
+    matrix = np.atleast_2d(as_floats(given, f"the matrix of {name}"))
     if matrix.shape[1:] != (d,):
         raise ValueError(f"the matrix of {name} has shape {matrix.shape}, for {d} parameters")
     if not np.isfinite(matrix).all():

@@ -20,7 +20,7 @@ from .result import Result
 
 MESSAGES = {
     Status.CONVERGED: "Converged.",
-    Status.UNFINISHED: "Not converged. Raise maxiter or maxfev, or use polish=True.",
+    Status.UNFINISHED: "Not converged. Raise maxiter or maxfev, and leave the polish on.",
     Status.NOT_FINITE: "No finite value was seen. Check the objective, its data and the bounds.",
     Status.INFEASIBLE: "No feasible point was found. Check that the constraints can all be met.",
     Status.UNBOUNDED: "The objective falls without limit. Check its sign, or give bounds.",

@@ -320,6 +320,11 @@ def test_the_threads_change_no_bit():
         ([DISC, {"type": "eq"}], TypeError, "'fun' of constraint 1 must be callable"),
         ({"type": "<", "fun": distance}, ValueError, "must be 'eq' or 'ineq'"),
         (LinearConstraint([1, 1, 1], ub=1), ValueError, r"shape \(1, 3\), for 2 parameters"),
+        (
+            LinearConstraint(sparse.eye(2_000_000, 2), ub=1),
+            ValueError,
+            "2,000,000 constraints on 2",
+        ),
         (LinearConstraint([1, np.nan], ub=1), ValueError, "NaN or infinity"),
         (NonlinearConstraint(distance, 2, 1), ValueError, "no number lies within"),
         (NonlinearConstraint(distance, np.nan, 1), ValueError, "constraint 0"),
