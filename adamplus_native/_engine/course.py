@@ -16,6 +16,7 @@ WIDE, _NARROW = 0.2, 2e-5
 _RATE_PER_SPREAD = 0.5
 _AUTOMATIC_BETAS = (0.7, 0.9)  # short memories, as the landscape changes with the stencil
 _MAY_STOP_BELOW = 1e-4
+LONGEST_ROUND = 1 << 14  # steps at a time, which bounds the tables of coefficients
 _MERE_ROUNDING = 1e-12  # noise as from a sum in varying order
 _GIVE = 0.03  # of the scale
 

@@ -8,7 +8,7 @@ from .._problem.objective import Objective
 from .crew import NO_LIMIT
 from .survey import survey_cost
 
-_FIXED_RATE_STEPS = 1000
+FIXED_RATE_STEPS = 1000
 _FEWEST_STEPS = 12  # below which the stencil narrows faster than a seed can follow
 # The descent's share of `maxfev`, if only the polish follows and if offspring do too.
 _DESCENT_SHARE, _PARENTS_SHARE = 0.7, 0.35
@@ -53,7 +53,7 @@ def default_plan(objective: Objective, automatic: bool, breeds: bool = False) ->
         seeds, steps, polished, offspring = min(max(128 // d, 8), 48), 40, 8, 16
     surveyed = 8 if objective.traced or d <= 30 else 2
     if not automatic:
-        return Plan(seeds, _FIXED_RATE_STEPS, surveyed, polished)
+        return Plan(seeds, FIXED_RATE_STEPS, surveyed, polished)
     return Plan(seeds, steps, surveyed, polished, offspring * breeds)
 
 

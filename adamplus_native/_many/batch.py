@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._engine.course import Course, Steering
+from .._engine.course import LONGEST_ROUND, Course, Steering
 from .._engine.crew import Crew
 from .._engine.polish import Polished
 from .._engine.seeds import Seeds
@@ -18,7 +18,6 @@ from .._typing import Flags, Floats, Indices, Precision, Reals
 from .table import Chunk
 
 _CONFIRMED = 1e-4  # a thousand roundings, which still rank draws well
-_LONGEST_LEG = 1 << 14  # steps at a time, which bounds the table of coefficients
 
 
 class Batch:
@@ -107,8 +106,8 @@ class Batch:
     def _follow(self, course: Course, starts: Floats) -> tuple[Reals, Flags]:
         n, size, d = starts.shape
         seeds = Seeds.at(course, starts, Styles.of(n, course.steering.automatic), tracked=1)
-        for first in range(0, course.n_steps, _LONGEST_LEG):
-            seeds.make_room(last := min(first + _LONGEST_LEG, course.n_steps))
+        for first in range(0, course.n_steps, LONGEST_ROUND):
+            seeds.make_room(last := min(first + LONGEST_ROUND, course.n_steps))
             self.crew.advance(course, seeds, last)
         self.crew.visit(course, seeds)
         values, violations = (a.reshape(n, size) for a in (seeds["best_value"], seeds.violations()))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from .._checkpoint import Arrays, Saved, digest
-from .._engine.survey import DOUBLE
+from .._engine.crew import Crew
 from .._search.resume.settings import objective_settings, rule_settings
 from .._search.resume.witnesses import Witnesses
 from .._typing import Floats
@@ -51,6 +51,6 @@ def witness(job: Job, table: Table, saved: Saved | None) -> Arrays:
 
 
 def _outputs(job: Job, table: Table, row: int, x: Floats) -> Floats:
-    evaluator = job.objective.with_data(table.problem(row).data).evaluator(DOUBLE, len(x))
+    crew = Crew(job.objective.with_data(table.problem(row).data), 1, len(x))
     with np.errstate(all="ignore"):
-        return np.asarray(evaluator.values(x.T, np.zeros(len(x), np.intp)).T, DOUBLE)
+        return crew.values(x)

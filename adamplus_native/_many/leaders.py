@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.polish import Polished
+from .._engine.ranking import SAME_BASIN
 from .._problem.problem import Status
 from .._search.ties import value_tolerance
 from .._typing import Flags, Floats, Indices
@@ -15,7 +16,6 @@ from .plan import Round
 
 # Searches whose values agree to this share have met, and need no closer look.
 _PLAINLY_EQUAL = 1e-9
-_SAME_BASIN = 3e-3  # of the box
 _DEEP = 0.25  # of the lowest draw
 _FTOLS = 100  # A slow fit stops with many of its last steps still to go.
 
@@ -78,7 +78,7 @@ def elect(batch: Batch, rivals: Points) -> Points:
     best = np.where(unbounded.any(axis=0), unbounded.argmax(axis=0), best)
     winners = rivals[np.where(tied.any(axis=0) & ~unbounded.any(axis=0), nearest, best), each]
     # A search that still crawls along a kink has at least said which basin it leads to.
-    beside = (abs(rivals.x - winners.x) <= _SAME_BASIN * batch.box.scale).all(axis=-1)
+    beside = (abs(rivals.x - winners.x) <= SAME_BASIN * batch.box.scale).all(axis=-1)
     crawling = ~converged | (winners.status != int(Status.CONVERGED))
     winners.votes = (rivals.votes * (tied | beside & crawling)).sum(axis=0)
     return winners

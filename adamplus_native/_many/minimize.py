@@ -1,6 +1,5 @@
 """`minimize_many`."""
 
-import math
 import numbers
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -12,12 +11,19 @@ from numpy.typing import ArrayLike, DTypeLike
 from _adamplus_native.brake import Halted
 
 from .._checkpoint import FilePath
-from .._checks import as_count, as_number
+from .._checks import as_count
 from .._engine.crew import NO_LIMIT
 from .._executor import Remote
 from .._problem.objective import Data, Objective
 from .._rule import Adam
-from .._search.options import check_workers, make_objective, make_steering, parse_args, parse_dtype
+from .._search.options import (
+    check_workers,
+    make_objective,
+    make_steering,
+    parse_args,
+    parse_dtype,
+    parse_timeout,
+)
 from .._typing import Floats
 from .job import Columns, Job, Statistics, blank
 from .ledger import Ledger
@@ -115,7 +121,7 @@ def solve(
 ) -> tuple[Columns, str]:
     """The results, and a note on them. `build(points, rows)` makes the objective from a sample."""
     steering = make_steering(rule, fd_step, gtol, table.n_parameters)
-    seconds = math.inf if timeout in (None, math.inf) else as_number(timeout, "timeout")
+    seconds = parse_timeout(timeout)
     effort = Effort(
         None if n_seeds is None else as_count(n_seeds, "n_seeds", least=1),
         None if maxiter is None else as_count(maxiter, "maxiter"),

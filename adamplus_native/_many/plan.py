@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 
 from .._engine.crew import NO_LIMIT
+from .._engine.plan import FIXED_RATE_STEPS, polish_cost
 from .._engine.survey import survey_cost
 from .._problem.objective import Objective
 
 _N_SURVEYED = 3  # the `check_points`
 _COSTLY = 2000  # nanoseconds for a stencil: any Python call, or about 500 traced points
 _CHEAP = 60  # Under this, the descent costs less than the polish, and so can be longer.
-_FIXED_RATE_STEPS = 1000
-_STENCILS_TO_CONVERGE = 12  # A round whose polish cannot have these is not worth beginning.
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def plan_rounds(
     if has_start and n_seeds == 1 and polish and automatic and not (maxiter or constrained):
         rounds = [_FROM_START]
     elif n_seeds is not None or not polish or not automatic:
-        seeds, steps = n_seeds or 8, 60 if automatic else _FIXED_RATE_STEPS
+        seeds, steps = n_seeds or 8, 60 if automatic else FIXED_RATE_STEPS
         rounds = [Round(seeds, 1, steps, min(seeds, 8))]
     else:
         rounds = _default_rounds(objective, has_start, trusts_start, is_fit)
@@ -105,7 +104,8 @@ def _within(rounds: list[Round], maxfev: int, d: int, has_start: bool) -> list[R
     affordable: list[Round] = []
     for r in rounds:
         n_polished = r.n_polished + (has_start or bool(affordable))
-        needed = n_polished * min(r.patience, _STENCILS_TO_CONVERGE * (2 * d + 1))
+        # A round whose polish cannot converge is not worth beginning.
+        needed = n_polished * min(r.patience, polish_cost(d))
         while not affordable and r.n_steps > 1 and r.fixed_cost(d) + needed > maxfev:
             r = replace(r, n_steps=r.n_steps * 3 // 4)
         if r.fixed_cost(d) + needed > maxfev:

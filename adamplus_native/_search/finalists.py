@@ -1,6 +1,6 @@
 """The few points that are worked on in float64, and the winner among them."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -62,7 +62,11 @@ class Finalists:
 
     def append(self, x: Reals, values: Reals, violations: Reals) -> None:
         old, new = self.points, Polished.at(x, self.known.shape[1])
-        self.points = Polished(*map(np.concatenate, zip(astuple(old), astuple(new), strict=True)))
+        self.points = Polished(
+            np.vstack([old.x, new.x]),
+            np.vstack([old.outputs, new.outputs]),
+            np.append(old.status, new.status),
+        )
         self.known = np.vstack([self.known, _as_outputs(self.problem, values, violations)])
         self.seeds = np.append(self.seeds, self.seeds[[min(self.n_chosen, 1)] * len(x)])
 

@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from _adamplus_native.brake import Halted
 
 from .._checkpoint import Checkpoint, FilePath
-from .._checks import as_count, as_number
-from .._engine.course import Course
+from .._checks import as_count
+from .._engine.course import LONGEST_ROUND, Course
 from .._engine.crew import NO_LIMIT
 from .._engine.plan import check_memory, default_plan, fit_plan, fit_to_time
 from .._engine.seeds import Seeds
@@ -45,6 +45,7 @@ from .options import (
     make_steering,
     parse_args,
     parse_dtype,
+    parse_timeout,
     seed_count,
 )
 from .report import report
@@ -57,7 +58,6 @@ from .resume.state import State
 
 _ROUND_SECONDS = 0.5  # between looks at the progress
 _TASKS_PER_ROUND = 60  # of the shortest kind, for each worker, since all wait at a round's end
-_LONGEST_ROUND = 1 << 14  # steps, which bounds the table of coefficients
 _DESCENT_TIME = 0.8  # the share of `timeout` that the polish does not keep
 _MEASURABLE = 2e-3  # seconds; a quicker survey has timed little but Python's overhead
 
@@ -105,7 +105,7 @@ class MultiStart:
         self._n_seeds = seed_count(n_seeds, given)
         self._maxiter = None if maxiter is None else as_count(maxiter, "maxiter")
         budget = NO_LIMIT if maxfev is None else as_count(maxfev, "maxfev", self._n_seeds or 1)
-        self._time_left = math.inf if timeout in (None, math.inf) else as_number(timeout, "timeout")
+        self._time_left = parse_timeout(timeout)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be callable, got {callback!r}")
         self._callback, self._progress = callback, progress
@@ -308,7 +308,7 @@ class MultiStart:
         with Progress(self._progress, last, "step") as progress:
             while state.step < last and len(seeds.live()):
                 self._reopen(state)
-                length = int(min(max(affordable, 1), _LONGEST_ROUND))
+                length = int(min(max(affordable, 1), LONGEST_ROUND))
                 if self._callback:
                     length = seeds.history_interval - state.step % seeds.history_interval
                 end = min(state.step + length, last, seeds.make_room(state.step))

@@ -1,5 +1,6 @@
 """From the user's options to a checked problem, before any search."""
 
+import math
 import warnings
 from typing import Any
 
@@ -58,6 +59,10 @@ def parse_dtype(dtype: DTypeLike | None) -> Precision | None:
     if np.dtype(dtype) not in (SINGLE, DOUBLE):
         raise ValueError(f"dtype must be None, float32 or float64, got {np.dtype(dtype)}")
     return SINGLE if np.dtype(dtype) == SINGLE else DOUBLE
+
+
+def parse_timeout(timeout: float | None) -> float:
+    return math.inf if timeout in (None, math.inf) else as_number(timeout, "timeout")
 
 
 def parse_args(args: Any) -> tuple[Any, ...]:
